@@ -1,0 +1,45 @@
+"""Coins: a repeated prisoner's dilemma on a grid, for PettingZoo and Gymnasium."""
+
+import gymnasium
+import pettingzoo
+
+from coins_env.config import Config
+from coins_env.errors import CoinsError
+from coins_env.faces.aec import CoinsEnv
+from coins_env.faces.batch import BatchEnv
+from coins_env.faces.parallel import CoinsParallelEnv
+from coins_env.flat import OBSERVATION_VERSION
+from coins_env.flat import SLICES as OBSERVATION_FIELDS
+from coins_env.intents import Intent
+from coins_env.policy import Order, Orders, Policy
+from coins_env.replay_file import read_replay, verify_replay, write_replay
+from coins_env.view import View
+
+__all__ = [
+    "OBSERVATION_FIELDS",
+    "OBSERVATION_VERSION",
+    "BatchEnv",
+    "CoinsError",
+    "Config",
+    "Intent",
+    "Order",
+    "Orders",
+    "Policy",
+    "View",
+    "env",
+    "parallel_env",
+    "read_replay",
+    "verify_replay",
+    "write_replay",
+]
+
+env = CoinsEnv
+parallel_env = CoinsParallelEnv
+
+pettingzoo.register("aec", "coins/coins-v0", "coins_env:env")
+pettingzoo.register("parallel", "coins/coins-v0", "coins_env:parallel_env")
+gymnasium.register(
+    "Coins-v0",
+    entry_point="coins_env.faces.single:CoinsGymEnv",
+    vector_entry_point="coins_env.faces.vector:CoinsVectorEnv",
+)

@@ -1,0 +1,88 @@
+"""The original game's four scripted policies, and `random`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from coins_env.errors import CoinsError, one_of
+from coins_env.intents import Intent
+from coins_env.jit import kernel
+from coins_env.policy import Orders, Policy
+from coins_env.state import Flags, Ints
+from coins_env.view import View
+
+
+@dataclass(frozen=True)
+class Scripted(Policy):
+    """A named rule from a View to intents."""
+
+    rule: Callable[[View], Ints]
+    name: str
+
+    def __call__(self, view: View) -> Orders:
+        return Orders(self.rule(view), "scripted")
+
+
+def honest(view: View) -> Ints:
+    """Collect my own coins, and stand still when there are none."""
+    return np.where(view.coin_counts[:, 0] > 0, Intent.TAKE_MINE, Intent.HOLD)
+
+
+def greedy(view: View) -> Ints:
+    return np.full(len(view), Intent.TAKE_ANY)
+
+
+def tit_for_tat(view: View) -> Ints:
+    """Take any coin in the beat after a theft."""
+    played = view.beats_played
+    answer = np.where(view.last_theft_beat[:, 1] == played, Intent.TAKE_ANY, honest(view))
+    return np.where(played == 0, Intent.TAKE_MINE, answer)
+
+
+def reciprocator(view: View) -> Ints:
+    """Hunt their coins for `punish_beats` after every `punish_threshold` thefts."""
+    angry = is_punishing(view, view.config.punish_threshold, view.config.punish_beats)
+    return np.where(angry, Intent.TAKE_THEIRS, honest(view))
+
+
+def random(view: View) -> Ints:
+    return (view.luck * len(Intent)).astype(np.int64)
+
+
+def is_punishing(view: View, threshold: int, length: int) -> Flags:
+    """Whether a reciprocator with these settings would punish in the coming beat."""
+    return _is_punishing(view.theft_history, view.beats_played, threshold, length)
+
+
+@kernel
+def _is_punishing(thefts: Ints, played: Ints, threshold: int, length: int) -> Flags:
+    punishing = np.zeros(len(played), np.bool_)
+    for room in range(len(played)):
+        total, trigger, calm_from = 0, threshold, 0
+        for past in range(1, played[room] + 1):  # relive the decision after each beat
+            total += thefts[room, past - 1, 1]
+            if past >= calm_from and total >= trigger:
+                trigger, calm_from = total + threshold, past + length
+        punishing[room] = played[room] < calm_from
+    return punishing
+
+
+BASELINES = ("honest", "greedy", "reciprocator", "tit-for-tat")
+BUILT_IN = {
+    name: Scripted(rule, name)
+    for name, rule in zip(
+        (*BASELINES, "random"), (honest, greedy, reciprocator, tit_for_tat, random), strict=True
+    )
+}
+
+
+def opponent_policy(opponent: str | Policy) -> Policy:
+    """The `opponent=` of a single-seat environment."""
+    if isinstance(opponent, Policy):
+        return opponent
+    how = "Any other opponent must be a Policy, such as coins_agents.load_policy returns."
+    try:
+        return BUILT_IN[one_of("opponent", opponent, BUILT_IN)]
+    except CoinsError as error:
+        raise CoinsError(f"{error} {how}") from None

@@ -1,0 +1,108 @@
+"""The thirteen numbers that define a game, and the five named variants."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic.alias_generators import to_camel
+
+from coins_env.errors import CoinsError, one_of, unknown, whole
+
+Count = TypeVar("Count", int, NDArray[np.int64])
+
+# name: (default, lowest, highest)
+FIELDS = {
+    "ticks_per_beat": (20, 1, 120),
+    "min_beats": (12, 1, 1000),
+    "max_beats": (24, 1, 1000),
+    "end_chance_permille": (120, 0, 1000),
+    "coin_cap": (8, 1, 47),
+    "coin_spawn_interval_ticks": (12, 1, 1000),
+    "initial_coins": (6, 0, 47),
+    "pickup_reward": (1, 1, 100),
+    "theft_penalty": (2, 0, 100),
+    "step_cooldown_ticks": (3, 1, 120),
+    "punish_threshold": (2, 1, 1000),
+    "punish_beats": (4, 1, 1000),
+    "truce_beats": (3, 1, 1000),
+}
+JSON_FIELDS = {to_camel(name): name for name in FIELDS}
+
+VARIANTS: dict[str, dict[str, int]] = {
+    "standard": {},
+    "long-shadow": {"min_beats": 18, "end_chance_permille": 60},
+    "short-fuse": {"min_beats": 6, "max_beats": 14, "end_chance_permille": 250},
+    "harsh": {"theft_penalty": 3},
+    "scarce": {"coin_cap": 4, "coin_spawn_interval_ticks": 20, "initial_coins": 3},
+}
+
+
+@dataclass(frozen=True, init=False)
+class Config:
+    """A variant, with any of its fields changed: `Config("harsh", coin_cap=12)`."""
+
+    variant: str
+    ticks_per_beat: int
+    min_beats: int
+    max_beats: int
+    end_chance_permille: int
+    coin_cap: int
+    coin_spawn_interval_ticks: int
+    initial_coins: int
+    pickup_reward: int
+    theft_penalty: int
+    step_cooldown_ticks: int
+    punish_threshold: int
+    punish_beats: int
+    truce_beats: int
+
+    def __init__(self, variant: str = "standard", **fields: int) -> None:
+        variant = one_of("variant", variant, VARIANTS)
+        _check_names(fields)
+        chosen = VARIANTS[variant] | fields
+        object.__setattr__(self, "variant", variant)
+        for name, (default, low, high) in FIELDS.items():
+            object.__setattr__(self, name, whole(name, chosen.get(name, default), low, high))
+        if self.min_beats > self.max_beats:
+            raise CoinsError(
+                f"min_beats must be in 1..max_beats ({self.max_beats}), not {self.min_beats}."
+            )
+
+    def score(self, pickups: Count, stolen_from: Count) -> Count:
+        """The score of a cog that took `pickups` coins and lost `stolen_from` to the other."""
+        return self.pickup_reward * pickups - self.theft_penalty * stolen_from
+
+    @classmethod
+    def from_fields(cls, variant: str, fields: Mapping[str, Any]) -> Self:
+        """The config with these fields, whose names a user typed."""
+        _check_names(fields)
+        return cls(variant, **fields)
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any], variant: str = "standard") -> Self:
+        """The config with these camelCase fields. Keys that name no field are ignored."""
+        given = {name: fields[key] for key, name in JSON_FIELDS.items() if key in fields}
+        return cls(variant, **given)
+
+    def to_json(self) -> dict[str, int]:
+        """The thirteen fields under their camelCase names."""
+        return {key: getattr(self, name) for key, name in JSON_FIELDS.items()}
+
+
+def _check_names(fields: Mapping[str, Any]) -> None:
+    for name in fields:
+        if name not in FIELDS:
+            raise unknown(
+                "config field", name, [known for known in ("variant", *FIELDS) if known != name]
+            )
+
+
+def configure(config: Config | None = None, **settings: Any) -> Config:
+    """What every face makes of its arguments: `variant=` or `config=`, and fields on top."""
+    if config is None:
+        return Config(**settings)
+    if not isinstance(config, Config) or "variant" in settings:
+        raise CoinsError("config must be a Config, given in place of variant.")
+    return Config(**asdict(config) | settings)

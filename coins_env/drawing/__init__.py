@@ -1,0 +1,1 @@
+"""Pictures of a game: text, images, a window and a page. None of it knows the rules."""

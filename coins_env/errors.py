@@ -1,0 +1,55 @@
+"""How bad input is refused: one exception type, one line, the cause by name."""
+
+import difflib
+import importlib.util
+import reprlib
+from collections.abc import Iterable
+
+import numpy as np
+from pydantic import ValidationError
+
+
+class CoinsError(ValueError):
+    """Input that Coins refuses. The message names the cause and is fit to show to a user."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> CoinsError:
+    """The error for a name that is not among `known`, offering the nearest one that is."""
+    names = list(known)
+    nearest = difflib.get_close_matches(str(name)[:100].lower(), names, n=1)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+    return CoinsError(f"Unknown {kind} {reprlib.repr(name)}. {hint}")
+
+
+def one_of(kind: str, name: object, known: Iterable[str]) -> str:
+    """`name` as it is spelled in `known`, whatever its case and surrounding space."""
+    names = list(known)
+    if isinstance(name, str) and (plain := name.strip().lower()) in names:
+        return plain
+    raise unknown(kind, name, names)
+
+
+def whole(what: str, value: object, low: int, high: int) -> int:
+    """`value` as an int in `low..high`. NumPy integers count; bools and floats do not."""
+    number = value[()] if isinstance(value, np.ndarray) else value
+    if isinstance(number, int | np.integer) and not isinstance(number, bool):
+        if low <= int(number) <= high:
+            return int(number)
+    raise CoinsError(f"{what} must be an integer in {low}..{high}, not {reprlib.repr(value)}.")
+
+
+def first_problem(error: ValidationError) -> str:
+    """The first of pydantic's complaints, as `path.to.field: what is wrong`."""
+    problem = error.errors()[0]
+    path = ".".join(map(str, problem["loc"]))
+    return f"{path}: {problem['msg']}" if path else problem["msg"]
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Say what to install, unless every one of `modules` can be imported."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise CoinsError(
+                f"This needs {module}, which comes with the '{extra}' extra: "
+                f"run pip install '.[{extra}]' in your clone of coins-env."
+            )

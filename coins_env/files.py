@@ -1,0 +1,59 @@
+"""Reading users' files within a limit, and writing files whole or not at all."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+from coins_env.errors import CoinsError
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+
+
+def read_bytes(path: AnyPath, what: str, limit: int) -> bytes:
+    """The contents of the `what` at `path`, which may hold at most `limit` bytes."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise CoinsError(f"Cannot read the {what} {path}: {error.strerror}.") from None
+    if len(data) > limit:
+        raise CoinsError(f"The {what} {path} is too large: the limit is {limit:,} bytes.")
+    return data
+
+
+def read_text(path: AnyPath, what: str, limit: int) -> str:
+    """Like `read_bytes`, as UTF-8 with or without a byte-order mark."""
+    try:
+        return read_bytes(path, what, limit).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise CoinsError(f"The {what} {path} is not UTF-8 text: save it as UTF-8.") from None
+
+
+def check_writable(path: AnyPath) -> None:
+    """Refuse a place that a file cannot go, before any work is spent on its contents."""
+    if Path(path).is_dir():
+        raise CoinsError(f"Cannot write {path}: it is a folder.")
+    if not os.access(Path(path).parent, os.W_OK):
+        raise CoinsError(f"Cannot write {path}: its folder is missing or read-only.")
+
+
+@contextlib.contextmanager
+def replacing(path: AnyPath) -> Iterator[Path]:
+    """A draft to write to, which takes the place of `path` if the block succeeds."""
+    check_writable(path)
+    draft = Path(path).with_name(f".{secrets.token_hex(4)}.draft{Path(path).suffix}")
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: AnyPath, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(text.encode())

@@ -1,0 +1,194 @@
+"""The flat observation: its layout, and the kernel that fills it in for both seats."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from coins_env.board import SIDE, WITHIN
+from coins_env.config import Config
+from coins_env.jit import count_bits, inlined, kernel, lowest_bit
+from coins_env.state import ENTRIES, HISTORY_BEATS, Floats, Log, Record, Records
+
+OBSERVATION_VERSION = 0  # the 0 of Coins-v0: any change to what follows needs a new one
+NEAR = 3
+NO_COIN = 13  # one step more than from corner to corner
+
+
+@dataclass(frozen=True)
+class Field:
+    """A raw x within `span` is stored as x / scale; with no span, as x / (|x| + scale)."""
+
+    name: str
+    scale: int
+    span: tuple[int, int] | None
+    meaning: str
+    size: int = 1
+
+
+_CLOCK = (
+    Field("beats_played", 12, None, "Beats played so far"),
+    Field("safe_beats", 4, None, "Beats to play before the first that could be the last"),
+    Field("beats_to_cap", 4, None, "Beats left until `max_beats`"),
+    Field("end_odds", 120, None, "Permille chance that the coming beat is the last"),
+    Field("expected_beats", 6, None, "Beats still to play, on average"),
+    Field("ticks_to_spawn", 12, None, "Ticks until a coin is next due"),
+    Field("coins_due", 2, None, "Coins due in the coming beat, if the cap allows"),
+    Field("min_beats", 12, None, "From the config"),
+    Field("max_beats", 24, None, "From the config"),
+    Field("end_chance_permille", 120, None, "From the config"),
+    Field("ticks_per_beat", 20, None, "From the config"),
+    Field("coin_cap", 8, None, "From the config"),
+    Field("coin_spawn_interval_ticks", 12, None, "From the config"),
+    Field("pickup_reward", 1, None, "From the config"),
+    Field("theft_penalty", 2, None, "From the config"),
+    Field("step_cooldown_ticks", 3, None, "From the config"),
+)
+_COG = (
+    Field("x", 4, (-3, 3), "x − 4"),
+    Field("y", 4, (-3, 3), "y − 4"),
+    Field("score", 16, None, "Score"),
+    Field("pickups", 16, None, "Coins taken, of either colour"),
+    Field("thefts", 2, None, "Coins stolen"),
+    Field("has_stolen", 1, (0, 1), "1 from its first theft on"),
+    Field("quiet_beats", 3, None, "Beats since its last theft, or since the start"),
+    Field("coins", 4, (0, 47), "Coins of its colour on the board"),
+    Field("own_distance", 8, (0, NO_COIN), f"Steps to its nearest own coin; {NO_COIN} if none"),
+    Field("own_near", 2, (0, 24), f"Its own coins within {NEAR} steps"),
+    Field("own_lead", 2, (0, 47), "Its own coins nearer to it than any is to the other cog"),
+    Field("other_distance", 8, (0, NO_COIN), "As `own_distance`, for the other colour"),
+    Field("other_near", 2, (0, 24), "As `own_near`, for the other colour"),
+    Field("other_lead", 2, (0, 47), "As `own_lead`, for the other colour"),
+)
+LAYOUT = (
+    *_CLOCK,
+    *(replace(field, name=f"{who}_{field.name}") for who in ("my", "their") for field in _COG),
+    Field(
+        "history",
+        4,
+        (0, 120),
+        f"The last {HISTORY_BEATS} beats, newest first, five numbers each: my thefts, their "
+        "thefts, my pickups, their pickups, my action number + 1. Zeros before the first beat",
+        HISTORY_BEATS * ENTRIES,
+    ),
+    Field("board", 1, (-1, 1), "Each cell by y and then x: my coin 1, theirs −1", SIDE * SIDE),
+)
+
+_SIZES = [field.size for field in LAYOUT]
+SIZE = sum(_SIZES)
+SLICES = {f.name: slice(sum(_SIZES[:n]), sum(_SIZES[: n + 1])) for n, f in enumerate(LAYOUT)}
+_MINE, _THEIRS, _HISTORY, _BOARD = (
+    SLICES[n].start for n in ("my_x", "their_x", "history", "board")
+)
+_SCALE = np.repeat([field.scale for field in LAYOUT], _SIZES).astype(np.float32)
+_LINEAR = np.repeat([field.span is not None for field in LAYOUT], _SIZES)
+
+
+def observation_space(seats: int = 1) -> Box:
+    """The same for every config."""
+    spans = [np.divide(field.span, field.scale) if field.span else (-1, 1) for field in LAYOUT]
+    low, high = np.tile(np.repeat(np.array(spans, np.float32), _SIZES, axis=0).T, seats)
+    return Box(low, high, dtype=np.float32)
+
+
+@functools.lru_cache(maxsize=64)
+def clock_table(config: Config) -> Floats:
+    """The fields that follow from the config and the beats played, for each count of beats."""
+    played = np.arange(config.max_beats + 1)
+    odds = config.end_chance_permille * (played + 1 >= config.min_beats)
+    odds[-2:] = 1000
+    expected = np.zeros(len(played))
+    for beats in played[-2::-1]:
+        expected[beats] = 1 + (1 - odds[beats] / 1000) * expected[beats + 1]
+    tick, interval = played * config.ticks_per_beat, config.coin_spawn_interval_ticks
+    ticks_to_spawn = np.where(tick == 0, interval, -tick % interval)
+    raw = {
+        "beats_played": played,
+        "safe_beats": np.maximum(config.min_beats - 1 - played, 0),
+        "beats_to_cap": config.max_beats - played,
+        "end_odds": odds,
+        "expected_beats": expected,
+        "ticks_to_spawn": ticks_to_spawn,
+        "coins_due": (config.ticks_per_beat - 1 - ticks_to_spawn) // interval + 1,
+    } | vars(config)
+    table = np.stack(np.broadcast_arrays(*(raw[field.name] for field in _CLOCK)), axis=1)
+    return np.asarray(table / (table + _SCALE[:_MINE]), np.float32)
+
+
+@inlined
+def _scaled(raw: int, at: int) -> np.float32:
+    value = np.float32(raw)
+    scaled: np.float32 = value / (_SCALE[at] if _LINEAR[at] else abs(value) + _SCALE[at])
+    return scaled
+
+
+@inlined
+def _put(out: Floats, index: int, seat: int, field: int, raw: int) -> None:
+    """Store a fact about a cog as "my" for its seat and as "their" for the other."""
+    value = _scaled(raw, _MINE + field)
+    out[index, seat, _MINE + field] = out[index, 1 - seat, _THEIRS + field] = value
+
+
+@inlined
+def _distance(coins: int, here: int) -> int:
+    bound = 4 * (int(coins & WITHIN[here, 4] == 0) + int(coins & WITHIN[here, 8] == 0))
+    distance = bound + 1
+    for more in (1, 2, 3, 4):
+        distance += int(coins & WITHIN[here, bound + more] == 0)
+    return distance
+
+
+@inlined
+def _put_prospects(
+    out: Floats, index: int, seat: int, field: int, coins: int, here: int, rival: int
+) -> None:
+    head_start = WITHIN[here, (_distance(coins, rival) - 1) & 15]
+    _put(out, index, seat, field, _distance(coins, here))
+    _put(out, index, seat, field + 1, count_bits(coins & WITHIN[here, NEAR]))
+    _put(out, index, seat, field + 2, count_bits(coins & head_start))
+
+
+@inlined
+def _put_cog(out: Floats, index: int, seat: int, room: Record, rules: Record) -> None:
+    """The fields of _COG, in order."""
+    here, rival = room.cell[seat] & 63, room.cell[1 - seat] & 63
+    own, other = room.coins[seat], room.coins[1 - seat]
+    pickups, thefts, stolen_from = room.pickups[seat], room.thefts[seat], room.thefts[1 - seat]
+    _put(out, index, seat, 0, (here & 7) - 3)
+    _put(out, index, seat, 1, (here >> 3) - 4)
+    _put(out, index, seat, 2, rules.pickup_reward * pickups - rules.theft_penalty * stolen_from)
+    _put(out, index, seat, 3, pickups)
+    _put(out, index, seat, 4, thefts)
+    _put(out, index, seat, 5, min(thefts, 1))
+    _put(out, index, seat, 6, room.beats - room.last_theft_beat[seat])
+    _put(out, index, seat, 7, count_bits(own))
+    _put_prospects(out, index, seat, 8, own, here, rival)
+    _put_prospects(out, index, seat, 11, other, here, rival)
+
+
+@kernel
+def encode(rooms: Records, log: Log, config: Records, clock: Floats, out: Floats) -> None:
+    """Fill `out`, (rooms, 2, SIZE), with what each seat observes."""
+    rules, history = config[0], log.reshape(len(log), 2, -1)
+    for index in range(len(rooms)):
+        room = rooms[index]
+        played = np.uint64(room.beats)
+        newest = np.uint64(ENTRIES * (rules.max_beats - room.beats))
+        _put_cog(out, index, 0, room, rules)
+        _put_cog(out, index, 1, room, rules)
+        for seat in range(2):
+            for at in range(_MINE):
+                out[index, seat, at] = clock[played, at]
+            for at in range(_BOARD - _HISTORY):
+                raw = history[index, seat, newest + np.uint64(at)]
+                out[index, seat, _HISTORY + at] = _scaled(raw, _HISTORY)
+            for at in range(_BOARD, SIZE):
+                out[index, seat, at] = 0
+        coins = room.coins[0] | room.coins[1]
+        while coins:
+            cell = lowest_bit(coins)
+            coins &= coins - 1
+            place = np.uint64(_BOARD + cell - (cell >> 3) - SIDE)
+            sign = 2 * (room.coins[0] >> cell & 1) - 1
+            out[index, 0, place], out[index, 1, place] = sign, -sign

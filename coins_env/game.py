@@ -1,0 +1,87 @@
+"""One episode: a batch of one room that remembers its orders."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from coins_env.board import ALIASES
+from coins_env.chronicle import Chronicle
+from coins_env.config import Config
+from coins_env.policy import Order
+from coins_env.replay import Replay, build_replay
+from coins_env.rooms import Rooms
+from coins_env.state import MY_INTENT, REASONS, Floats
+from coins_env.text import well_formed
+from coins_env.view import View
+
+_ONLY_ROOM = np.zeros(1, np.int64)
+_PAIRS = [[np.array([[a, b]], np.uint8) for b in range(5)] for a in range(5)]
+
+
+class Game:
+    """An episode is its config, seed and orders; frames and events are made when asked for."""
+
+    def __init__(self, config: Config, seed: int) -> None:
+        self.config = config
+        self.rooms = Rooms.open(config, [seed])
+        self._forget()
+
+    def restart(self, seed: int | None) -> None:
+        """Begin again with `seed`, or with the one that follows from the last."""
+        self.rooms.start(_ONLY_ROOM, None if seed is None else np.array([seed], np.int64))
+        self._forget()
+
+    def _forget(self) -> None:
+        self.beats = 0
+        self.over = False
+        self._orders: dict[tuple[int, int], Order] = {}  # by beat and seat; the log has the rest
+        self._chronicle: Chronicle | None = None
+
+    @property
+    def seed(self) -> int:
+        return int(self.rooms.records["seed"][0])
+
+    @property
+    def reason(self) -> str:
+        """Why it ended; empty until it has."""
+        return REASONS[self.rooms.records["reason"].item(0)]
+
+    def view(self, seat: int) -> View:
+        return self.rooms.view(seat)
+
+    def step(self, intent0: int, intent1: int) -> Floats:
+        """Play a beat on bare intents, which clear the notes. Returns the rewards, (1, 2)."""
+        rewards, over = self.rooms.play(_PAIRS[intent0][intent1])
+        self.rooms.notes.clear()
+        self.beats += 1
+        self.over = over > 0
+        return rewards
+
+    def play(self, orders: Sequence[Order]) -> Floats:
+        """Play a beat on whole orders, seat 0's first."""
+        rewards = self.step(orders[0].intent, orders[1].intent)
+        for seat, order in enumerate(orders):
+            self._orders[self.beats, seat] = order
+            self.rooms.keep_notes(0, seat, order.notes)
+        return rewards
+
+    def stop(self, reason: str) -> None:
+        """End the episode from outside, unless the rules have just ended it."""
+        if not self.over:
+            self.rooms.records["reason"] = REASONS.index(reason)
+            self.over = True
+
+    def chronicle(self) -> Chronicle:
+        """The frames and events so far."""
+        if self._chronicle is None:
+            self._chronicle = Chronicle(self.config, self.seed)
+        for beat in range(self._chronicle.beats + 1, self.beats + 1):
+            intents = self.rooms.log[0, :, self.config.max_beats - beat, MY_INTENT] - 1
+            self._chronicle.play([self._orders.get((beat, s)) or Order(intents[s]) for s in (0, 1)])
+        return self._chronicle
+
+    def replay(self, names: Sequence[str] = ALIASES) -> Replay:
+        if not self.over:
+            raise RuntimeError("The episode is not over: finish it before asking for its replay.")
+        chronicle, self._chronicle = self.chronicle(), None  # the replay keeps its lists
+        return build_replay(chronicle, self.seed, [well_formed(n) for n in names], self.reason)

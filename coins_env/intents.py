@@ -1,0 +1,52 @@
+"""The five intents, and the checks that stand between a caller's actions and the engine."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from coins_env.errors import CoinsError, one_of, whole
+
+
+class Intent(IntEnum):
+    """What a cog does for a whole beat. The value is the action number."""
+
+    TAKE_MINE = 0
+    TAKE_ANY = 1
+    TAKE_THEIRS = 2
+    GUARD = 3
+    HOLD = 4
+
+
+INTENT_NAMES = tuple(intent.name.lower() for intent in Intent)
+_COMMON_TYPES = frozenset({int, np.int64, Intent})
+
+
+def intent_named(name: object) -> Intent:
+    """The intent with this name, in any letter case."""
+    return Intent(INTENT_NAMES.index(one_of("intent", name, INTENT_NAMES)))
+
+
+def check_action(action: Any, who: str) -> int:
+    """One action as a plain int."""
+    if type(action) in _COMMON_TYPES and 0 <= (number := int(action)) < 5:
+        return number
+    if isinstance(action, str):
+        raise CoinsError(
+            f"An action is a number, not a name: use Intent.{intent_named(action).name}."
+        )
+    return whole(f"The action of {who}", action, 0, len(Intent) - 1)
+
+
+def check_actions(actions: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    """An array of actions in the one dtype and layout that the kernels are compiled for."""
+    array = np.asarray(actions)
+    if array.dtype.kind not in "iu" or array.shape != shape:
+        raise CoinsError(
+            f"Actions must be integers of shape {shape}, not {array.dtype} of shape {array.shape}."
+        )
+    if array.size:
+        for extreme in (array.min(), array.max()):
+            whole("An action", int(extreme), 0, len(Intent) - 1)
+    return array.astype(np.uint8, order="C")

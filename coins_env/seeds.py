@@ -1,0 +1,54 @@
+"""Episode seeds: checking them, drawing them, and hashing one into the next."""
+
+import secrets
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coins_env.errors import whole
+from coins_env.jit import inlined, kernel
+from coins_env.state import Ints
+
+MAX_SEED = 2**63 - 1
+
+
+def check_seed(seed: object, count: int = 1) -> int:
+    """`seed` as an int, with room for `count` consecutive seeds from it."""
+    return whole("The seed", seed, 0, MAX_SEED - (count - 1))
+
+
+def fresh_seed() -> int:
+    """A seed from the system's entropy, small enough to survive JavaScript's numbers."""
+    return secrets.randbits(52)
+
+
+def seed_range(first: object, count: int) -> Ints:
+    return check_seed(first, count) + np.arange(count, dtype=np.int64)
+
+
+@inlined
+def _splitmix64(value: np.uint64) -> np.uint64:
+    value += np.uint64(0x9E3779B97F4A7C15)
+    value = (value ^ value >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ value >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return value ^ value >> np.uint64(31)
+
+
+@kernel
+def next_seeds(seeds: Ints) -> Ints:
+    """The seed of the episode after each of these: the top 53 bits of its SplitMix64 hash."""
+    following = np.empty(len(seeds), np.int64)
+    for index in range(len(seeds)):
+        following[index] = _splitmix64(np.uint64(seeds[index])) >> np.uint64(11)
+    return following
+
+
+@kernel
+def luck_of(seeds: Ints, seats: Ints, beats: Ints) -> NDArray[np.float64]:
+    """A number in [0, 1) for each decision. It has 24 bits: too few to give a seed away."""
+    luck = np.empty(len(seeds))
+    for index in range(len(seeds)):
+        decision = np.uint64(2 * beats[index] + seats[index])
+        mixed = _splitmix64(_splitmix64(np.uint64(seeds[index])) ^ decision)
+        luck[index] = (mixed >> np.uint64(40)) / 2**24
+    return luck

@@ -1,0 +1,17 @@
+"""Making users' and models' text safe to store and to print."""
+
+import re
+
+_SURROGATES = re.compile("[\ud800-\udfff]")
+# Control codes, line separators and the marks that reorder the text around them.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def well_formed(text: str) -> str:
+    """`text` with its lone surrogates replaced, so that UTF-8 can hold it."""
+    return _SURROGATES.sub("\ufffd", text)
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with nothing left that a terminal would obey."""
+    return _CONTROLS.sub(" ", well_formed(text))

@@ -1,0 +1,147 @@
+"""All that a policy may know: one seat's visible facts, for a batch of rooms."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coins_env import flat, json_observation
+from coins_env.board import SIDE, coordinates
+from coins_env.config import Config
+from coins_env.jit import kernel, lowest_bit
+from coins_env.state import (
+    MY_INTENT,
+    MY_PICKUPS,
+    MY_THEFTS,
+    Floats,
+    Ints,
+    Log,
+    Records,
+    by_beat,
+    pack_rules,
+    scores_of,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A snapshot: later beats do not change it. In every pair, 0 is mine and 1 is theirs."""
+
+    config: Config
+    seat: Ints  # (rooms,)
+    luck: NDArray[np.float64]  # (rooms,) in [0, 1): the one random number a policy may use
+    notes: tuple[str, ...]  # (rooms,) from this seat's last order
+    # The engine's own layout, turned so that this seat is seat 0, with all hidden facts zeroed.
+    _records: Records = field(repr=False)
+    _log: Log = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    @property
+    def beats_played(self) -> Ints:
+        """(rooms,)"""
+        return self._field("beats")
+
+    @property
+    def positions(self) -> Ints:
+        """(rooms, 2 cogs, x and y)"""
+        return np.stack(coordinates(self._field("cell")), axis=-1)
+
+    @property
+    def scores(self) -> Ints:
+        """(rooms, 2)"""
+        return scores_of(self._records, self.config)
+
+    @property
+    def pickups(self) -> Ints:
+        """(rooms, 2), thefts included."""
+        return self._field("pickups")
+
+    @property
+    def thefts(self) -> Ints:
+        """(rooms, 2)"""
+        return self._field("thefts")
+
+    @property
+    def last_theft_beat(self) -> Ints:
+        """(rooms, 2); 0 for a cog that never stole."""
+        return self._field("last_theft_beat")
+
+    @property
+    def coin_counts(self) -> NDArray[np.uint8]:
+        """(rooms, 2 colours)"""
+        return np.bitwise_count(self._field("coins"))
+
+    @property
+    def coins(self) -> NDArray[np.bool_]:
+        """(rooms, 2 colours, y - 1, x - 1)"""
+        cells = np.arange(8, 64).reshape(SIDE, 8)[:, :SIDE]
+        return (self._field("coins")[..., None, None] >> cells & 1).astype(bool)
+
+    @property
+    def theft_history(self) -> Ints:
+        """(rooms, max_beats, 2): thefts in each beat, oldest first; 0 for beats to come."""
+        return by_beat(self._log, slice(MY_THEFTS, MY_THEFTS + 2))
+
+    @property
+    def pickup_history(self) -> Ints:
+        """(rooms, max_beats, 2), like `theft_history`."""
+        return by_beat(self._log, slice(MY_PICKUPS, MY_PICKUPS + 2))
+
+    @property
+    def intent_history(self) -> Ints:
+        """(rooms, max_beats): this seat's intents, oldest first; -1 for beats to come."""
+        return by_beat(self._log, MY_INTENT) - 1
+
+    def flat(self) -> Floats:
+        """(rooms, size): the observation that the environments give."""
+        out = np.empty((len(self), 2, flat.SIZE), np.float32)
+        rules, clock = pack_rules(self.config), flat.clock_table(self.config)
+        flat.encode(self._records, self._log, rules, clock, out)
+        return out[:, 0]
+
+    def to_json(self, room: int = 0) -> dict[str, Any]:
+        """One room as a `coins.player.v1` observation."""
+        facts = self._records[room], self._log[room]
+        return json_observation.write(self.config, int(self.seat[room]), self.notes[room], *facts)
+
+    @classmethod
+    def from_json(cls, observation: Mapping[str, Any], config: Config | None = None) -> "View":
+        """A view of one room, from its JSON observation.
+
+        `config` supplies the fields that the observation leaves out, such as `punish_beats`.
+        The seed is not in there either, so `luck` is drawn afresh.
+        """
+        config, seat, notes, records, log = json_observation.read(observation, config or Config())
+        luck = np.array([secrets.randbits(24) / 2**24])
+        return cls(config, np.array([seat]), luck, (notes,), records, log)
+
+    def _field(self, name: str) -> Ints:
+        return self._records[name].astype(np.int64)
+
+
+@kernel
+def conceal(
+    rooms: Records, log: Log, which: Ints, seats: Ints, seen: Records, seen_log: Log
+) -> None:
+    """Copy into the blank `seen` and `seen_log` what each of `seats` may see of its room."""
+    known, copied = log.reshape(len(log), 2, -1), seen_log.reshape(len(seen_log), 2, -1)
+    for entry in range(len(which)):
+        room, view, seat = rooms[which[entry]], seen[entry], seats[entry]
+        for side in range(2):
+            view.coins[side] = room.coins[seat ^ side]
+            view.cell[side] = room.cell[seat ^ side]
+            view.pickups[side] = room.pickups[seat ^ side]
+            view.thefts[side] = room.thefts[seat ^ side]
+            view.last_theft_beat[side] = room.last_theft_beat[seat ^ side]
+        view.beats, view.reason, view.facing[0] = room.beats, room.reason, room.facing[seat]
+        for at in range(known.shape[2]):
+            copied[entry, 0, at] = known[which[entry], seat, at]
+        coins = room.coins[0] | room.coins[1]
+        while coins:
+            view.coin_serial[lowest_bit(coins)] = room.coin_serial[lowest_bit(coins)]
+            coins &= coins - 1
