@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test test-slow lint speed clean
+
+demo: .venv/.base
+	$(BIN)/coins play reciprocator greedy --seed 7
+	$(BIN)/coins tournament --out runs/demo
+
+test: .venv/.dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -m slow
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+speed: .venv/.dev
+	$(BIN)/python $(PIP) jaxmarl==0.2.0
+	$(BIN)/python benchmarks/speed.py
+
+clean:
+	find coins_env agents training benchmarks -name __pycache__ -prune -exec rm -r {} +
+
+.venv/.base: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(PIP) --editable .
+	touch $@
+
+.venv/.dev: .venv/.base
+	$(BIN)/python $(PIP) torch
+	$(BIN)/python $(PIP) --editable '.[dev]'
+	touch $@

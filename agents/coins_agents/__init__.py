@@ -1,0 +1,6 @@
+"""Who plays Coins: scripts, functions, learned weights and prompts, and the match between two."""
+
+from coins_agents.match import play
+from coins_agents.specs import load_policy
+
+__all__ = ["load_policy", "play"]

@@ -1,0 +1,1 @@
+"""A hosted game: the server that seats two remote players, and the player."""
