@@ -1,0 +1,68 @@
+"""The colours, outlines and words that the images and the page share.
+
+Copper is round and Cobalt is a diamond, cog and coin alike, so that colour is never the only clue.
+"""
+
+from math import cos, radians, sin
+from typing import TypeAlias
+
+from coins_env.board import PAINT
+
+Outline: TypeAlias = list[tuple[float, float]]  # in cells, around the middle of a cell
+
+THEME = {
+    "night": "#11151d",
+    "panel": "#1a202b",
+    "wall": "#323c4f",
+    "floor": "#202835",
+    "tile": "#242d3c",
+    "ink": "#f2efe8",
+    "quiet": "#9ca8bb",
+    "theft": "#ffc94d",
+    "truce": "#7fdcaa",
+    "paint0": PAINT[0],
+    "paint1": PAINT[1],
+    "light0": "#ff9a80",  # a seat's colour, light enough for text on the dark ground
+    "light1": "#8dbfff",
+}
+
+DOINGS = {
+    "take_mine": "takes its own",
+    "take_any": "takes any coin",
+    "take_theirs": "takes the other's",
+    "guard": "guards its coins",
+    "hold": "stands still",
+}
+ENDINGS = {
+    "random_end": "The random end came",
+    "beat_cap": "The last beat was played",
+    "deadline": "Time ran out",
+    "forfeit": "Forfeit: nobody came",
+}
+
+GLIDE_TICKS = 4  # the longest that a step is drawn out for
+SIGN_TICKS = 14  # how long a sign of a pickup, theft or refusal stays up
+
+
+def turned(outline: Outline, degrees: float, scale: float = 1) -> Outline:
+    c, s = scale * cos(radians(degrees)), scale * sin(radians(degrees))
+    return [(round(x * c - y * s, 3), round(x * s + y * c, 3)) for x, y in outline]
+
+
+def _around(part: Outline, times: int, start: float = 0) -> Outline:
+    return [point for n in range(times) for point in turned(part, start + 360 * n / times)]
+
+
+COINS = (_around([(0, -0.23)], 36), _around([(0, -0.29)], 4))
+FACES = (turned(COINS[0], 0, 1.08), turned(COINS[1], 0, 1.08))
+COGS = (
+    _around([(-0.105, -0.335), (-0.07, -0.46), (0.07, -0.46), (0.105, -0.335)], 8),
+    _around(
+        [
+            *[(-0.31, -0.31), (-0.19, -0.31), (-0.17, -0.4), (-0.07, -0.4), (-0.05, -0.31)],
+            *[(0.05, -0.31), (0.07, -0.4), (0.17, -0.4), (0.19, -0.31)],
+        ],
+        4,
+        start=45,
+    ),
+)

@@ -1,0 +1,158 @@
+"""A tick of a game as an image: the room between the seats' cards, over a strip of thefts."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from functools import cache
+from operator import itemgetter
+from typing import Any
+
+from PIL import Image, ImageDraw
+
+from coins_env.board import ALIASES, COLOURS, SIDE, STARTS, coordinates
+from coins_env.config import Config
+from coins_env.drawing import sprites
+from coins_env.drawing.look import DOINGS, GLIDE_TICKS, SIGN_TICKS, THEME
+from coins_env.drawing.sprites import CELL, WALL, label
+
+WIDTH, HEIGHT = 768, 464  # multiples of 16, which video encoders want
+_GAP = 14
+_ROOM = SIDE * CELL + 2 * WALL
+_CARD = (WIDTH - _ROOM) // 2 - 2 * _GAP
+_CARD_MIDDLES = (_GAP + _CARD // 2, WIDTH - _GAP - _CARD // 2)
+_STRIP_LEFT, _STRIP_AXIS = (WIDTH - _ROOM) // 2, (_ROOM + _GAP + HEIGHT) // 2
+_STRIP_BEATS = 24  # the most that it shows: the latest
+_BAR = 30  # pixels
+
+
+class Painter:
+    """Paints any tick of a game from its frames and events, looking only at that tick's past."""
+
+    def __init__(
+        self,
+        config: Config,
+        frames: Sequence[dict[str, Any]],
+        events: Sequence[dict[str, Any]],
+        names: Sequence[str],
+    ) -> None:
+        self._config, self._frames, self._events, self._names = config, frames, events, names
+        self._glide = min(config.step_cooldown_ticks, GLIDE_TICKS)
+
+    def paint(self, tick: int, settled: bool = False) -> Image.Image:
+        """The game after `tick`. Cogs are part of the way through a step, unless `settled`."""
+        image = _backdrop().copy()
+        self._paint_room(image, tick, 1 if settled else self._glide)
+        for seat in (0, 1):
+            self._paint_card(image, tick, seat)
+        self._paint_strip(image, tick)
+        return image
+
+    def _between(self, first: int, last: int, *kinds: str) -> list[dict[str, Any]]:
+        start = bisect_left(self._events, first, key=itemgetter("t"))
+        stop = bisect_right(self._events, last, key=itemgetter("t"))
+        return [event for event in self._events[start:stop] if event["k"] in kinds]
+
+    def _paint_room(self, image: Image.Image, tick: int, glide: int) -> None:
+        frame = self._frames[tick]
+        coins = set(zip(frame["k"][::3], frame["k"][1::3], frame["k"][2::3], strict=True))
+        for x, y, colour in coins:
+            _put(image, sprites.coin(colour), *_pixel(x, y))
+        # A taken coin lies there until the gliding cog has reached it.
+        for e in self._between(tick - glide + 2, tick, "pickup", "theft"):
+            _put(image, sprites.coin(COLOURS.index(e["colour"])), *_pixel(e["x"], e["y"]))
+        for e in self._between(tick - SIGN_TICKS + 1, tick, "blocked"):
+            if e["why"] == "restraint" and (e["x"], e["y"], 1 - e["seat"]) in coins:
+                _put(image, sprites.refusal(), *_pixel(e["x"], e["y"]))
+        for seat in (0, 1):
+            # The mean of its last few cells moves at an even pace, and needs no later frame.
+            trail = [self._cell(seat, t) for t in range(tick - glide + 1, tick + 1)]
+            x, y = (sum(axis) / glide for axis in zip(*trail, strict=True))
+            sprite = sprites.cog(seat, frame["c"][3 * seat + 2], round(90 * (x + y)) % 90)
+            _put(image, sprite, *_pixel(x, y))
+        for e in self._between(tick - SIGN_TICKS + 1, tick, "pickup", "theft"):
+            sign = label(f"+{self._config.pickup_reward}", 15, "ink", bold=True)
+            if e["k"] == "theft":
+                sign = label("theft!", 14, "night", bold=True, badge="theft")
+            x, y = _pixel(e["x"], e["y"])
+            _put(image, sign, x, max(y - CELL // 2 - tick + e["t"], _GAP))
+
+    def _cell(self, seat: int, tick: int) -> Sequence[int]:
+        if tick < 0:
+            return coordinates(STARTS[seat])
+        cells: list[int] = self._frames[tick]["c"]
+        return cells[3 * seat : 3 * seat + 2]
+
+    def _paint_card(self, image: Image.Image, tick: int, seat: int) -> None:
+        frame, x, length = self._frames[tick], _CARD_MIDDLES[seat], self._config.ticks_per_beat
+
+        def write(text: str, y: int, size: int, colour: str, most: int = 1) -> None:
+            for row, line in enumerate(sprites.wrap(text, size, _CARD - 20, most)):
+                _put(image, label(line, size, colour), x, y + row * (size + 4))
+
+        def latest(kind: str, ticks: int) -> list[dict[str, Any]]:
+            events = self._between(tick - ticks + 1, tick, kind)
+            return [event for event in events if event["seat"] == seat][-1:]
+
+        if self._names[seat] != ALIASES[seat]:
+            write(self._names[seat], 122, 15, "quiet")
+        score = str(frame["sc"][seat])
+        _put(image, label(score, min(60, 240 // len(score)), "ink", bold=True), x, 178)
+        thefts = frame["th"][seat]
+        write(f"{thefts} theft{'s' * (thefts != 1)}", 226, 16, "theft" if thefts else "quiet")
+        for order in latest("order", length):
+            write(DOINGS[order["intent"]], 276, 16, f"light{seat}")
+            if order.get("say"):
+                write(f'"{order["say"]}"', 304, 14, "ink", most=4)
+        if latest("truce", 2 * length) and not latest("theft", 2 * length):
+            _put(image, label("truce", 13, "night", bold=True, badge="truce"), x + 52, 38)
+
+    def _paint_strip(self, image: Image.Image, tick: int) -> None:
+        """A slot for each beat. Copper's thefts go up from it and Cobalt's down."""
+        length, slots = self._config.ticks_per_beat, min(self._config.max_beats, _STRIP_BEATS)
+        now = tick // length
+        first, pitch = max(0, now + 1 - slots), _ROOM / slots
+        pen = ImageDraw.Draw(image)
+
+        def block(beat: int, seat: int, near: float, far: float, colour: str) -> None:
+            left = _STRIP_LEFT + (beat - first) * pitch
+            top, bottom = sorted(_STRIP_AXIS + (2 * seat - 1) * y for y in (near, far))
+            pen.rectangle((left + 1, top, left + pitch - 3, bottom), THEME[colour])
+
+        for beat in range(first, first + slots):
+            block(beat, 0, -1, 1, "ink" if beat == now else "quiet" if beat < now else "wall")
+        stacks: dict[tuple[int, int], int] = {}
+        for e in self._between(first * length, tick, "theft", "truce"):
+            beat, seat = e["t"] // length, e["seat"]
+            if e["k"] == "truce":
+                x, y = _STRIP_LEFT + (beat - first + 0.5) * pitch, _STRIP_AXIS + 28 * seat - 14
+                _put(image, label("T", 11, "night", bold=True, badge="truce"), x - 1, y)
+            else:
+                near = stacks[beat, seat] = min(stacks.get((beat, seat), -4) + 8, _BAR)
+                block(beat, seat, near, near + 5, f"paint{seat}")
+        beat_label = label(f"Beat {now + 1}", 22, "ink", bold=True)
+        _put(image, beat_label, _CARD_MIDDLES[0], _STRIP_AXIS)
+
+
+@cache
+def _backdrop() -> Image.Image:
+    image = Image.new("RGB", (2 * WIDTH, 2 * HEIGHT), THEME["night"])
+    for x in _CARD_MIDDLES:
+        box = (2 * x - _CARD, 2 * _GAP, 2 * x + _CARD, 2 * (_GAP + _ROOM) - 1)
+        ImageDraw.Draw(image).rounded_rectangle(box, 24, THEME["panel"])
+    image = image.reduce(2)
+    _put(image, sprites.room(), *_pixel(4, 4))
+    for seat, x in enumerate(_CARD_MIDDLES):
+        _put(image, sprites.cog(seat, 2), x, 56)
+        _put(image, label(ALIASES[seat], 20, f"light{seat}", bold=True), x, 99)
+        ImageDraw.Draw(image).line((x - 60, 252, x + 60, 252), THEME["wall"])
+    _put(image, label("thefts in each beat", 14, "quiet"), _CARD_MIDDLES[1], _STRIP_AXIS)
+    return image
+
+
+def _pixel(x: float, y: float) -> tuple[float, float]:
+    """The middle of a cell."""
+    return WIDTH / 2 + (x - 4) * CELL, _GAP + WALL + (y - 0.5) * CELL
+
+
+def _put(image: Image.Image, sprite: Image.Image, x: float, y: float) -> None:
+    """Paste a sprite with its middle at x, y."""
+    image.paste(sprite, (round(x - sprite.width / 2), round(y - sprite.height / 2)), sprite)

@@ -1,0 +1,47 @@
+"""The window of `render_mode="human"`. pygame has one window, so games share it."""
+
+import os
+from collections.abc import Iterable
+from types import ModuleType
+
+from PIL.Image import Image
+
+from coins_env.replay import FPS
+
+_dismissed = False  # by the person watching; it stays shut until the next close()
+
+
+def show(images: Iterable[Image]) -> None:
+    """Show each image for one tick."""
+    global _dismissed
+    if _dismissed:
+        return
+    pygame = _pygame()
+    pygame.display.init()  # not pygame.init(), which would open a sound device too
+    clock = pygame.time.Clock()
+    for image in images:
+        if (screen := pygame.display.get_surface()) is None:
+            pygame.display.set_caption("Coins")
+            screen = pygame.display.set_mode(image.size)
+        screen.blit(pygame.image.frombytes(image.tobytes(), image.size, "RGB"), (0, 0))
+        pygame.display.flip()
+        if any(event.type == pygame.QUIT for event in pygame.event.get()):
+            close()
+            _dismissed = True
+            return
+        clock.tick(FPS)
+
+
+def close() -> None:
+    global _dismissed
+    _dismissed = False
+    _pygame().display.quit()
+
+
+def _pygame() -> ModuleType:
+    """pygame, which the other render modes should not wait for."""
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # or SIGTERM would only shut the window
+    import pygame
+
+    return pygame
