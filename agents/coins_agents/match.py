@@ -1,8 +1,12 @@
 """One game between two policies. `coins play` and the host both run on this."""
 
+import math
+import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
+from coins_agents import background
 from coins_agents.specs import PolicyLike, load_policy
 from coins_env import CoinsError, Config, Order, Policy
 from coins_env.config import configure
@@ -11,16 +15,40 @@ from coins_env.policy import ask
 from coins_env.replay import Replay
 from coins_env.seeds import check_seed, fresh_seed
 
+DEADLINE_SHARE = 0.6  # of the time allowed; the rest is for the last beat and the files
+
 
 def new_game(config: Config, seed: int | None) -> Game:
     return Game(config, fresh_seed() if seed is None else check_seed(seed))
 
 
-def run_beats(game: Game, policies: Sequence[Policy]) -> Iterator[list[Order]]:
-    """Play `game` to its end, yielding both seats' orders after each beat."""
+def deadline_for(timeout: float | None) -> float:
+    """The deadline of a game that has `timeout` seconds from now, on the monotonic clock."""
+    if timeout is None:
+        return math.inf
+    if not isinstance(timeout, int | float) or not timeout > 0:
+        raise CoinsError(f"The timeout must be a number of seconds above 0, not {timeout!r}.")
+    return time.monotonic() + DEADLINE_SHARE * timeout
+
+
+def run_beats(
+    game: Game, policies: Sequence[Policy], deadline: float = math.inf
+) -> Iterator[list[Order]]:
+    """Play `game` to its end, or to the first close past `deadline`. Yields each beat's orders.
+
+    A policy whose `waits` is true waits on something outside, so it is asked on a thread of its own
+    while the other seat decides. Any other is asked on the caller's thread.
+    """
     while not game.over:
-        orders = [ask(policy, game.view(seat))[0] for seat, policy in enumerate(policies)]
+        questions = [partial(ask, policy, game.view(seat)) for seat, policy in enumerate(policies)]
+        answers = [
+            background.start(question).result if getattr(policy, "waits", False) else question
+            for policy, question in zip(policies, questions, strict=True)
+        ]
+        orders = [answer()[0] for answer in answers]
         game.play(orders)
+        if time.monotonic() > deadline:
+            game.stop("deadline")
         yield orders
 
 
@@ -30,14 +58,18 @@ def play(
     *,
     seed: int | None = None,
     names: Sequence[str] | None = None,
+    timeout: float | None = None,
     **settings: Any,
 ) -> Replay:
-    """Play one game and return its replay. Takes `variant=` or `config=`, and any config field."""
+    """Play one game and return its replay. Takes `variant=` or `config=`, and any config field.
+
+    With a `timeout`, the game ends as `deadline` at the first beat close past 60% of it.
+    """
     policies = [load_policy(first), load_policy(second)]
     names = [policy.name for policy in policies] if names is None else names
     if isinstance(names, str) or len(names) != 2 or not all(isinstance(n, str) for n in names):
         raise CoinsError("names must be two strings, one for each seat.")
     game = new_game(configure(**settings), seed)
-    for _ in run_beats(game, policies):
+    for _ in run_beats(game, policies, deadline_for(timeout)):
         pass
     return game.replay(names)

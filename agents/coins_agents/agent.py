@@ -1,0 +1,26 @@
+"""Any policy as one seat's player in plain PettingZoo code."""
+
+from typing import Any
+
+from coins_agents.specs import PolicyLike, load_policy
+from coins_env import CoinsError, Intent
+from coins_env.faces.parallel import seat_of
+
+
+class Agent:
+    """`Agent("reciprocator", env, "player_1").act()` is that seat's action for the next step.
+
+    `policy` and the options are as for `load_policy`. If the step plays that action, its source
+    and say land in `env.replay()`, and its notes come back in the next beat.
+    """
+
+    def __init__(self, policy: PolicyLike, env: Any, agent: str, **options: Any) -> None:
+        self._env = getattr(env, "unwrapped", env)
+        if not hasattr(self._env, "consult"):
+            raise CoinsError("An Agent needs a coins_env.parallel_env() or env(), wrapped or not.")
+        seat_of(agent)
+        self.agent, self.policy = agent, load_policy(policy, **options)
+
+    def act(self) -> Intent:
+        intent: Intent = self._env.consult(self.agent, self.policy)
+        return intent

@@ -1,0 +1,7 @@
+"""Language models as players: a written strategy, a model to play it, and who really decided."""
+
+from coins_agents.llm.accounting import Tally, tally
+from coins_agents.llm.options import ModelOptions
+from coins_agents.llm.policy import PromptPolicy
+
+__all__ = ["ModelOptions", "PromptPolicy", "Tally", "tally"]

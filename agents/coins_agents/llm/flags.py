@@ -1,0 +1,53 @@
+"""ModelOptions on the command line, the same for every command that fields a prompt."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from coins_agents.llm.options import ModelOptions
+
+
+def _flag(name: str, kind: Any, metavar: str | None, meaning: str) -> inspect.Parameter:
+    """A flag that is None unless given, so that the defaults live in ModelOptions alone."""
+    default = ModelOptions.model_fields[name].default
+    option = typer.Option(
+        f"--{name.replace('_', '-')}",
+        metavar=metavar,
+        help=meaning,
+        show_default=str(default) if default else False,
+        rich_help_panel="For llm: policies",
+    )
+    annotation = Annotated[kind | None, option]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+_FLAGS = (
+    _flag("model", str, "MODEL", "bedrock:ID, or openai:NAME for any chat-completion server."),
+    _flag("base_url", str, "URL", "Where that server is, such as http://127.0.0.1:8080/v1."),
+    _flag("lenient", bool, None, "Accept prose or a code fence before the reply's JSON."),
+    _flag("reply_schema", str, "full|intent", "Have the server enforce the reply's JSON schema."),
+    _flag("temperature", float, "T", "Left to the server unless given."),
+    _flag("max_tokens", int, "N", "The longest reply."),
+    _flag("request_timeout", float, "SECONDS", "The wall-clock limit of each attempt."),
+    _flag("max_requests", int, "N", "The most requests in flight to one server."),
+    _flag("requests_per_minute", int, "N", "The most requests to one server in any minute."),
+    _flag("invoke_model", bool, None, "Use Bedrock's InvokeModel in place of Converse."),
+)
+
+
+def with_model_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a Typer command the flags. Those given arrive as its `**model_options`."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        unset = {flag.name for flag in _FLAGS if arguments[flag.name] is None}
+        command(**{name: value for name, value in arguments.items() if name not in unset})
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+    run.__signature__ = inspect.Signature([*own, *_FLAGS])  # type: ignore[attr-defined]
+    return run

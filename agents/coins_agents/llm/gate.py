@@ -1,0 +1,61 @@
+"""The limits on one server, shared by every policy in this process that uses it."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Hashable
+from weakref import WeakValueDictionary
+
+MINUTE = 60.0
+
+
+class Gate:
+    """Counts everyone's requests. Each caller is held to its own limits against those counts."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._in_flight = 0
+        self._starts: deque[float] = deque()  # of the last minute's requests
+        self._closed_until = 0.0
+
+    def enter(self, at_once: int, per_minute: int | None, patience: float) -> bool:
+        """Wait for a turn, then `leave` it. False if a rate would delay it beyond `patience`.
+
+        The wait behind requests in flight takes no patience: each of them has a time limit.
+        """
+        with self._changed:
+            while True:
+                now = time.monotonic()
+                while self._starts and self._starts[0] <= now - MINUTE:
+                    self._starts.popleft()
+                opens = self._closed_until
+                if per_minute and len(self._starts) >= per_minute:
+                    opens = max(opens, self._starts[-per_minute] + MINUTE)
+                if opens - now > patience:
+                    return False
+                if opens > now:
+                    self._changed.wait(min(opens - now, MINUTE))
+                elif self._in_flight >= at_once:
+                    self._changed.wait()
+                else:
+                    self._in_flight += 1
+                    self._starts.append(now)
+                    return True
+
+    def leave(self, retry_after: float | None = None) -> None:
+        """End a turn, and hold everyone back for as long as the server asked."""
+        with self._changed:
+            self._in_flight -= 1
+            if retry_after and math.isfinite(retry_after):
+                self._closed_until = max(self._closed_until, time.monotonic() + retry_after)
+            self._changed.notify_all()
+
+
+_gates: WeakValueDictionary[Hashable, Gate] = WeakValueDictionary()
+_lock = threading.Lock()
+
+
+def gate_for(server: Hashable) -> Gate:
+    with _lock:
+        return _gates.setdefault(server, Gate())

@@ -1,0 +1,34 @@
+"""The owner's strategy: a short text, from a file or from those that ship."""
+
+from pathlib import Path
+
+from coins_env.errors import CoinsError
+from coins_env.files import read_text
+from coins_env.text import well_formed
+
+STRATEGY_LIMIT = 4000
+SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("strategies").glob("*.txt"))}
+_MOST_BYTES = 2**20
+
+
+def read_strategy(target: str) -> tuple[str, str]:
+    """The name and text for what follows `llm:`. A shipped name wins over a file: add ./ for it."""
+    path = SHIPPED.get(target.strip().lower(), Path(target.strip()))
+    if not path.expanduser().exists() or not target.strip():
+        raise CoinsError(
+            f"There is no strategy file {target!r}. The built-in ones are {', '.join(SHIPPED)}."
+        )
+    text = read_text(path, "strategy file", _MOST_BYTES)
+    if "\0" in text:  # UTF-16 with no byte-order mark decodes without complaint
+        raise CoinsError(f"The strategy file {path} is not UTF-8 text: save it as UTF-8.")
+    return path.stem, tidy_strategy(text, f"The strategy file {path}")
+
+
+def tidy_strategy(text: str, what: str = "The strategy") -> str:
+    """`text` as the model will get it. Raises CoinsError if it is empty or too long."""
+    text = well_formed("\n".join(text.strip().splitlines()))
+    if not text:
+        raise CoinsError(f"{what} is empty: write in it how the cog should play.")
+    if len(text) > STRATEGY_LIMIT:
+        raise CoinsError(f"{what} has {len(text)} characters: the limit is {STRATEGY_LIMIT}.")
+    return text
