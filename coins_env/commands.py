@@ -5,8 +5,11 @@ from typing import Annotated
 
 import typer
 
+from coins_env import files
 from coins_env.cli import console
+from coins_env.errors import CoinsError
 from coins_env.replay_file import read_replay, verify_replay
+from coins_env.text import printable
 
 app = typer.Typer()
 
@@ -19,3 +22,33 @@ def verify(file: ReplayFile) -> None:
     replay = read_replay(file)
     verify_replay(replay)
     console.print(f"OK: all {replay['ticksPlayed']} ticks follow from the seed and the orders.")
+
+
+@app.command()
+def watch(
+    file: ReplayFile,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A .html or .gif file. By default, REPLAY's name with .html."
+        ),
+    ] = None,
+) -> None:
+    """Make a replay into one self-contained web page, or into a GIF."""
+    from coins_env.drawing import gif, page  # Pillow and Jinja load slowly
+
+    replay = read_replay(file)
+    out = (out or file.with_suffix(".html")).expanduser()
+    files.check_writable(out)
+    if out.exists() and out.samefile(file.expanduser()):
+        raise CoinsError(f"{out} is the replay itself: choose another file with --out.")
+    if (kind := out.suffix.lower()) not in (".html", ".htm", ".gif"):
+        raise CoinsError(f"Cannot write {out}: its name must end in .html or .gif.")
+    if kind == ".gif":
+        gif.check_length(replay)
+    verify_replay(replay)  # so whatever is drawn is whole, and true
+    if kind == ".gif":
+        gif.write_gif(replay, out)
+    else:
+        files.write_text(out, page.replay_page({file.stem: replay}))
+    console.print(f"Wrote {printable(str(out))}. Open {out.resolve().as_uri()}")

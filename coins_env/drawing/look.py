@@ -6,7 +6,7 @@ Copper is round and Cobalt is a diamond, cog and coin alike, so that colour is n
 from math import cos, radians, sin
 from typing import TypeAlias
 
-from coins_env.board import PAINT
+from coins_env.board import COLOURS, PAINT
 
 Outline: TypeAlias = list[tuple[float, float]]  # in cells, around the middle of a cell
 
@@ -26,13 +26,16 @@ THEME = {
     "light1": "#8dbfff",
 }
 
-DOINGS = {
-    "take_mine": "takes its own",
-    "take_any": "takes any coin",
-    "take_theirs": "takes the other's",
-    "guard": "guards its coins",
-    "hold": "stands still",
-}
+DOINGS = [  # by seat
+    {
+        "take_mine": f"takes only {mine}",
+        "take_any": "takes any coin",
+        "take_theirs": f"hunts {theirs} coins",
+        "guard": "guards its coins",
+        "hold": "stands still",
+    }
+    for mine, theirs in (COLOURS, COLOURS[::-1])
+]
 ENDINGS = {
     "random_end": "The random end came",
     "beat_cap": "The last beat was played",
@@ -55,14 +58,11 @@ def _around(part: Outline, times: int, start: float = 0) -> Outline:
 
 COINS = (_around([(0, -0.23)], 36), _around([(0, -0.29)], 4))
 FACES = (turned(COINS[0], 0, 1.08), turned(COINS[1], 0, 1.08))
+_NOTCHED_SIDE = [
+    *[(-0.35, -0.35), (-0.19, -0.35), (-0.17, -0.28), (-0.09, -0.28), (-0.07, -0.35)],
+    *[(0.07, -0.35), (0.09, -0.28), (0.17, -0.28), (0.19, -0.35)],
+]
 COGS = (
     _around([(-0.105, -0.335), (-0.07, -0.46), (0.07, -0.46), (0.105, -0.335)], 8),
-    _around(
-        [
-            *[(-0.31, -0.31), (-0.19, -0.31), (-0.17, -0.4), (-0.07, -0.4), (-0.05, -0.31)],
-            *[(0.05, -0.31), (0.07, -0.4), (0.17, -0.4), (0.19, -0.31)],
-        ],
-        4,
-        start=45,
-    ),
+    _around(_NOTCHED_SIDE, 4, start=45),
 )

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from coins_env.board import ALIASES, COLOURS, SIDE, STARTS, coordinates
 from coins_env.config import Config
 from coins_env.drawing import sprites
-from coins_env.drawing.look import DOINGS, GLIDE_TICKS, SIGN_TICKS, THEME
+from coins_env.drawing.look import DOINGS, ENDINGS, GLIDE_TICKS, SIGN_TICKS, THEME
 from coins_env.drawing.sprites import CELL, WALL, label
 
 WIDTH, HEIGHT = 768, 464  # multiples of 16, which video encoders want
@@ -44,6 +44,8 @@ class Painter:
         for seat in (0, 1):
             self._paint_card(image, tick, seat)
         self._paint_strip(image, tick)
+        for end in self._between(tick, tick, "end"):
+            _paint_end(image, end)
         return image
 
     def _between(self, first: int, last: int, *kinds: str) -> list[dict[str, Any]]:
@@ -99,11 +101,11 @@ class Painter:
         thefts = frame["th"][seat]
         write(f"{thefts} theft{'s' * (thefts != 1)}", 226, 16, "theft" if thefts else "quiet")
         for order in latest("order", length):
-            write(DOINGS[order["intent"]], 276, 16, f"light{seat}")
+            write(DOINGS[seat][order["intent"]], 276, 16, f"light{seat}")
             if order.get("say"):
                 write(f'"{order["say"]}"', 304, 14, "ink", most=4)
         if latest("truce", 2 * length) and not latest("theft", 2 * length):
-            _put(image, label("truce", 13, "night", bold=True, badge="truce"), x + 52, 38)
+            _put(image, label("truce", 12, "night", bold=True, badge="truce"), x + 55, 34)
 
     def _paint_strip(self, image: Image.Image, tick: int) -> None:
         """A slot for each beat. Copper's thefts go up from it and Cobalt's down."""
@@ -130,6 +132,15 @@ class Painter:
                 block(beat, seat, near, near + 5, f"paint{seat}")
         beat_label = label(f"Beat {now + 1}", 22, "ink", bold=True)
         _put(image, beat_label, _CARD_MIDDLES[0], _STRIP_AXIS)
+
+
+def _paint_end(image: Image.Image, end: dict[str, Any]) -> None:
+    (x, y), (first, second) = _pixel(4, 4), end["score"]
+    box = (x - 130, y - 50, x + 130, y + 50)
+    ImageDraw.Draw(image).rounded_rectangle(box, 12, THEME["night"])
+    verdict = "A tie" if first == second else f"{ALIASES[second > first]} wins"
+    _put(image, label(verdict, 30, "ink", bold=True), x, y - 14)
+    _put(image, label(ENDINGS[end["reason"]], 16, "quiet"), x, y + 22)
 
 
 @cache

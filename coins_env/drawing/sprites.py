@@ -81,7 +81,7 @@ def label(text: str, size: int, colour: str, *, bold: bool = False, badge: str =
     image = Image.new("RGBA", (width, int(1.5 * size) * _FINE))
     pen = ImageDraw.Draw(image)
     if badge:
-        pen.rounded_rectangle((0, 0, width - 1, image.height - 1), image.height / 2, THEME[badge])
+        pen.rounded_rectangle((0, 0, width - 1, image.height - 1), size * _FINE // 2, THEME[badge])
     weight = size * _FINE // 36 if bold else 0  # Pillow bundles no bold face
     pen.text((width / 2, image.height / 2), text, THEME[colour], font, "mm", stroke_width=weight)
     return image.reduce(_FINE)

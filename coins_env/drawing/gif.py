@@ -1,0 +1,55 @@
+"""A replay as an animated GIF."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from PIL import Image
+
+from coins_env import files
+from coins_env.config import Config
+from coins_env.drawing.picture import HEIGHT, WIDTH, Painter
+from coins_env.errors import CoinsError
+from coins_env.replay import FPS, Replay
+
+MAX_TICKS = 1200  # Pillow holds every frame in memory until it writes the file
+END_CARD_MS = 2500
+_SAMPLES = 12  # the pictures that the palette is chosen from
+
+
+def check_length(replay: Replay) -> None:
+    if (ticks := len(replay["frames"])) > MAX_TICKS:
+        raise CoinsError(
+            f"A GIF holds at most {MAX_TICKS:,} ticks, and this game has {ticks:,}. "
+            "Write a page instead, with --out FILE.html."
+        )
+
+
+def write_gif(replay: Replay, path: files.AnyPath) -> None:
+    """Write a looping GIF that plays at the game's own pace and rests on the end card."""
+    ticks = len(replay["frames"])
+    config = Config.from_json(replay["config"])
+    painter = Painter(config, replay["frames"], replay["events"], replay["policyNames"])
+    # Delays are in hundredths of a second. Rounding the times, not the delays, keeps the pace.
+    times = [10 * round(100 * tick / FPS) for tick in range(ticks)]
+    delays = [after - before for before, after in pairwise(times)]
+    images = _in_one_palette(painter, ticks)
+    with files.replacing(path) as draft:
+        next(images).save(
+            draft,
+            "GIF",
+            save_all=True,
+            append_images=images,
+            duration=[*delays, END_CARD_MS] if delays else END_CARD_MS,
+            loop=0,
+        )
+
+
+def _in_one_palette(painter: Painter, ticks: int) -> Iterator[Image.Image]:
+    """With one palette and no dithering, still pixels stay equal and only changes are stored."""
+    sheet = Image.new("RGB", (WIDTH, HEIGHT * _SAMPLES))
+    for row in range(_SAMPLES):
+        sheet.paste(painter.paint(row * (ticks - 1) // (_SAMPLES - 1)), (0, row * HEIGHT))
+    palette = sheet.quantize(255, Image.Quantize.MAXCOVERAGE)  # one index is left for "unchanged"
+    for tick in range(ticks):
+        image = painter.paint(tick, settled=tick == ticks - 1)
+        yield image.quantize(palette=palette, dither=Image.Dither.NONE)

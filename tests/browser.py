@@ -1,0 +1,53 @@
+"""Headless Chromium for tests. Import the `browser` and `tab` fixtures into a test module."""
+
+import shutil
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+NAMES = ("chromium", "chromium-browser", "google-chrome")
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+# Per module, because Playwright keeps an event loop running, which would break asyncio.run().
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, NAMES)), None)
+    if path is None:
+        pytest.skip(f"needs one of {', '.join(NAMES)} on PATH")
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=path, args=FLAGS)
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def tab(browser):
+    """A page. Its test fails on a console error, a dialog, or a request that leaves loopback."""
+    page = browser.new_page(viewport={"width": 1280, "height": 720})
+    problems = []
+
+    def on_request(request):
+        if urlsplit(request.url).hostname not in (None, "127.0.0.1"):
+            problems.append(f"requested {request.url}")
+
+    def on_dialog(dialog):
+        problems.append(f"opened a dialog: {dialog.message}")
+        dialog.dismiss()
+
+    page.on("request", on_request)
+    page.on("dialog", on_dialog)
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    page.on("console", lambda entry: entry.type == "error" and problems.append(entry.text))
+    yield page
+    page.close()
+    assert problems == []
