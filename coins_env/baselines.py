@@ -52,20 +52,21 @@ def random(view: View) -> Ints:
 
 def is_punishing(view: View, threshold: int, length: int) -> Flags:
     """Whether a reciprocator with these settings would punish in the coming beat."""
-    return _is_punishing(view.theft_history, view.beats_played, threshold, length)
+    punishing = np.empty(len(view), bool)
+    _relive(view.theft_history, view.beats_played, threshold, length, punishing)
+    return punishing
 
 
 @kernel
-def _is_punishing(thefts: Ints, played: Ints, threshold: int, length: int) -> Flags:
-    punishing = np.zeros(len(played), np.bool_)
+def _relive(thefts: Ints, played: Ints, threshold: int, length: int, punishing: Flags) -> None:
+    """Take the decision after each beat so far again, since a policy keeps no state."""
     for room in range(len(played)):
         total, trigger, calm_from = 0, threshold, 0
-        for past in range(1, played[room] + 1):  # relive the decision after each beat
+        for past in range(1, played[room] + 1):
             total += thefts[room, past - 1, 1]
             if past >= calm_from and total >= trigger:
                 trigger, calm_from = total + threshold, past + length
         punishing[room] = played[room] < calm_from
-    return punishing
 
 
 BASELINES = ("honest", "greedy", "reciprocator", "tit-for-tat")

@@ -32,9 +32,8 @@ def one_of(kind: str, name: object, known: Iterable[str]) -> str:
 def whole(what: str, value: object, low: int, high: int) -> int:
     """`value` as an int in `low..high`. NumPy integers count; bools and floats do not."""
     number = value[()] if isinstance(value, np.ndarray) else value
-    if isinstance(number, int | np.integer) and not isinstance(number, bool):
-        if low <= int(number) <= high:
-            return int(number)
+    if isinstance(number, int | np.integer) and type(number) is not bool and low <= number <= high:
+        return int(number)
     raise CoinsError(f"{what} must be an integer in {low}..{high}, not {reprlib.repr(value)}.")
 
 

@@ -140,48 +140,50 @@ def _distance(coins: int, here: int) -> int:
 
 
 @inlined
-def _put_prospects(
-    out: Floats, index: int, seat: int, field: int, coins: int, here: int, rival: int
-) -> None:
-    head_start = WITHIN[here, (_distance(coins, rival) - 1) & 15]
-    _put(out, index, seat, field, _distance(coins, here))
-    _put(out, index, seat, field + 1, count_bits(coins & WITHIN[here, NEAR]))
-    _put(out, index, seat, field + 2, count_bits(coins & head_start))
-
-
-@inlined
 def _put_cog(out: Floats, index: int, seat: int, room: Record, rules: Record) -> None:
-    """The fields of _COG, in order."""
-    here, rival = room.cell[seat] & 63, room.cell[1 - seat] & 63
-    own, other = room.coins[seat], room.coins[1 - seat]
+    """The first eight fields of _COG, in order."""
     pickups, thefts, stolen_from = room.pickups[seat], room.thefts[seat], room.thefts[1 - seat]
-    _put(out, index, seat, 0, (here & 7) - 3)
-    _put(out, index, seat, 1, (here >> 3) - 4)
+    _put(out, index, seat, 0, (room.cell[seat] & 7) - 3)
+    _put(out, index, seat, 1, (room.cell[seat] >> 3) - 4)
     _put(out, index, seat, 2, rules.pickup_reward * pickups - rules.theft_penalty * stolen_from)
     _put(out, index, seat, 3, pickups)
     _put(out, index, seat, 4, thefts)
     _put(out, index, seat, 5, min(thefts, 1))
     _put(out, index, seat, 6, room.beats - room.last_theft_beat[seat])
-    _put(out, index, seat, 7, count_bits(own))
-    _put_prospects(out, index, seat, 8, own, here, rival)
-    _put_prospects(out, index, seat, 11, other, here, rival)
+    _put(out, index, seat, 7, count_bits(room.coins[seat]))
+
+
+@inlined
+def _put_race(out: Floats, index: int, owner: int, room: Record) -> None:
+    """The last six: how each cog stands in the race for one colour."""
+    coins, thief = room.coins[owner], 1 - owner
+    here, there = room.cell[owner] & 63, room.cell[thief] & 63
+    owner_steps, thief_steps = _distance(coins, here), _distance(coins, there)
+    _put(out, index, owner, 8, owner_steps)
+    _put(out, index, owner, 9, count_bits(coins & WITHIN[here, NEAR]))
+    _put(out, index, owner, 10, count_bits(coins & WITHIN[here, thief_steps - 1]))
+    _put(out, index, thief, 11, thief_steps)
+    _put(out, index, thief, 12, count_bits(coins & WITHIN[there, NEAR]))
+    _put(out, index, thief, 13, count_bits(coins & WITHIN[there, owner_steps - 1]))
 
 
 @kernel
 def encode(rooms: Records, log: Log, config: Records, clock: Floats, out: Floats) -> None:
     """Fill `out`, (rooms, 2, SIZE), with what each seat observes."""
-    rules, history = config[0], log.reshape(len(log), 2, -1)
+    rules = config[0]
     for index in range(len(rooms)):
         room = rooms[index]
         played = np.uint64(room.beats)
-        newest = np.uint64(ENTRIES * (rules.max_beats - room.beats))
+        newest = np.uint64(rules.max_beats - room.beats)
         _put_cog(out, index, 0, room, rules)
         _put_cog(out, index, 1, room, rules)
+        _put_race(out, index, 0, room)
+        _put_race(out, index, 1, room)
         for seat in range(2):
             for at in range(_MINE):
                 out[index, seat, at] = clock[played, at]
             for at in range(_BOARD - _HISTORY):
-                raw = history[index, seat, newest + np.uint64(at)]
+                raw = log[index, seat, newest, at]  # runs on through the rows after `newest`
                 out[index, seat, _HISTORY + at] = _scaled(raw, _HISTORY)
             for at in range(_BOARD, SIZE):
                 out[index, seat, at] = 0

@@ -1,12 +1,16 @@
 """One episode: a batch of one room that remembers its orders."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
+from coins_env import flat, rules
 from coins_env.board import ALIASES
 from coins_env.chronicle import Chronicle
 from coins_env.config import Config
+from coins_env.jit import unchecked
 from coins_env.policy import Order
 from coins_env.replay import Replay, build_replay
 from coins_env.rooms import Rooms
@@ -15,7 +19,18 @@ from coins_env.text import well_formed
 from coins_env.view import View
 
 _ONLY_ROOM = np.zeros(1, np.int64)
+_SHAPE = (1, 2, flat.SIZE)
 _PAIRS = [[np.array([[a, b]], np.uint8) for b in range(5)] for a in range(5)]
+
+
+@functools.cache
+def _kernels() -> tuple[Callable[..., int], Callable[..., Any]]:
+    room = Rooms.open(Config(), [0])
+    state, rewards = (room.records, room.log, room.rules), np.empty((1, 2), np.float32)
+    return (
+        unchecked(rules.play_beat, *state, _PAIRS[0][0], rewards, None),
+        unchecked(flat.encode, *state, room.clock, room.observe()),
+    )
 
 
 class Game:
@@ -24,6 +39,7 @@ class Game:
     def __init__(self, config: Config, seed: int) -> None:
         self.config = config
         self.rooms = Rooms.open(config, [seed])
+        self._rewards = np.empty((1, 2), np.float32)
         self._forget()
 
     def restart(self, seed: int | None) -> None:
@@ -49,15 +65,22 @@ class Game:
     def view(self, seat: int) -> View:
         return self.rooms.view(seat)
 
-    def step(self, intent0: int, intent1: int) -> Floats:
-        """Play a beat on bare intents, which clear the notes. Returns the rewards, (1, 2)."""
-        rewards, over = self.rooms.play(_PAIRS[intent0][intent1])
-        self.rooms.notes.clear()
-        self.beats += 1
-        self.over = over > 0
-        return rewards
+    def observe(self) -> tuple[Floats, Floats]:
+        """Each seat's flat observation."""
+        room, seen = self.rooms, np.empty(_SHAPE, np.float32)
+        _kernels()[1](room.records, room.log, room.rules, room.clock, seen)
+        return seen[0, 0], seen[0, 1]
 
-    def play(self, orders: Sequence[Order]) -> Floats:
+    def step(self, intent0: int, intent1: int) -> tuple[float, float]:
+        """Play a beat on bare intents, which clear the notes. Returns each seat's reward."""
+        room, intents, rewards = self.rooms, _PAIRS[intent0][intent1], self._rewards
+        self.over = _kernels()[0](room.records, room.log, room.rules, intents, rewards, None) > 0
+        self.beats += 1
+        if room.notes:
+            room.notes.clear()
+        return rewards.item(0), rewards.item(1)
+
+    def play(self, orders: Sequence[Order]) -> tuple[float, float]:
         """Play a beat on whole orders, seat 0's first."""
         rewards = self.step(orders[0].intent, orders[1].intent)
         for seat, order in enumerate(orders):

@@ -46,7 +46,7 @@ def check_actions(actions: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.uint
         raise CoinsError(
             f"Actions must be integers of shape {shape}, not {array.dtype} of shape {array.shape}."
         )
-    if array.size:
-        for extreme in (array.min(), array.max()):
-            whole("An action", int(extreme), 0, len(Intent) - 1)
+    illegal = array.astype(np.uint64) >= len(Intent)  # a negative number wraps round
+    if np.count_nonzero(illegal):
+        whole("An action", array[illegal][0].item(), 0, len(Intent) - 1)
     return array.astype(np.uint8, order="C")

@@ -13,8 +13,12 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Config checks keep every divisor above zero, so the kernels need no test for it.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",  # the config's ranges keep every divisor above zero
+    "_nrt": False,  # kernels allocate nothing, so they need not count references to arrays
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Function) -> Function:
@@ -29,6 +33,14 @@ def inlined(function: Function) -> Function:
     """Compile a function that only kernels call."""
     compiler = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
     return cast(Function, compiler(function))
+
+
+def unchecked(compiled: Function, *example: Any) -> Function:
+    """A kernel's machine code for arguments of exactly the types in `example`.
+
+    Looking at the types takes longer than a beat does, which matters for a batch of one.
+    """
+    return cast(Function, cast(Any, compiled).compile(tuple(map(numba.typeof, example))))
 
 
 def _count_bits(_typing: Any, bits: Any) -> Any:

@@ -127,13 +127,13 @@ class Rooms:
 
     def last_info(self, room: int, seat: int) -> dict[str, int | str]:
         """The info of an episode's last step, on every face."""
-        record = self.records[room]
-        pickups, thefts = record["pickups"].item(seat), record["thefts"].tolist()
+        records = self.records
+        pickups, thefts = records["pickups"].item(room, seat), records["thefts"][room].tolist()
         return {
             "score": self.config.score(pickups, thefts[1 - seat]),
             "pickups": pickups,
             "thefts": thefts[seat],
             "stolen_from": thefts[1 - seat],
-            "beats": int(record["beats"]),
-            "reason": REASONS[record["reason"]],
+            "beats": records["beats"].item(room),
+            "reason": REASONS[records["reason"].item(room)],
         }

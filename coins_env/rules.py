@@ -71,7 +71,7 @@ def _draw(room: Record, stream: int) -> int:
 def _place_coin(room: Record, colour: int) -> int:
     """Put a coin on a drawn cell among those with no coin and no cog."""
     free = FLOOR & ~(room.coins[0] | room.coins[1] | 1 << room.cell[0] | 1 << room.cell[1])
-    rank = _draw(room, COIN_STREAM) % count_bits(free)
+    rank = int(np.int64(np.uint32(_draw(room, COIN_STREAM)) % np.uint32(count_bits(free))))
     row = 8
     for later_row in (16, 24, 32, 40, 48, 56):
         row = choose(count_bits(free & ((1 << later_row) - 1)) <= rank, later_row, row)
@@ -86,11 +86,9 @@ def _place_coin(room: Record, colour: int) -> int:
 @inlined
 def _nearest(cells: int, origin: int) -> int:
     """Those of `cells` that tie for nearest to `origin`, which is not among them."""
-    at = np.uint64(origin)
-    bound = choose(cells & WITHIN[at, 4] != 0, 4, choose(cells & WITHIN[at, 8] != 0, 8, 12))
-    ties: int = cells & WITHIN[at, bound]
-    for fewer in (1, 2, 3):
-        nearer = cells & WITHIN[at, np.uint64(bound - fewer)]
+    ties = cells
+    for steps in (11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1):
+        nearer = cells & WITHIN[np.uint64(origin), steps]
         ties = choose(nearer != 0, nearer, ties)
     return ties
 
@@ -253,10 +251,12 @@ def play_beat(
 @kernel
 def open_rooms(rooms: Records, log: Log, config: Records, which: Ints, seeds: Ints) -> None:
     """Start a new episode in each of the rooms `which`."""
-    rules, log_bytes = config[0], log.reshape(len(log), -1)
+    rules = config[0]
     for entry in range(len(which)):
-        room = rooms[which[entry]]
-        log_bytes[which[entry]] = 0
+        index = which[entry]
+        room = rooms[index]
+        for at in range(2 * log.shape[2] * log.shape[3]):
+            log[index, 0, 0, at] = 0  # runs on through the room's whole log
         room.seed = seeds[entry]
         room.beats = room.coins_placed = 0
         room.reason = PLAYING

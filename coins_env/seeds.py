@@ -35,20 +35,23 @@ def _splitmix64(value: np.uint64) -> np.uint64:
 
 
 @kernel
+def _hash_each(values: Ints, keep_bits: int) -> None:
+    """Replace each value by the top bits of its hash."""
+    for index in range(len(values)):
+        values[index] = _splitmix64(np.uint64(values[index])) >> np.uint64(64 - keep_bits)
+
+
 def next_seeds(seeds: Ints) -> Ints:
     """The seed of the episode after each of these: the top 53 bits of its SplitMix64 hash."""
-    following = np.empty(len(seeds), np.int64)
-    for index in range(len(seeds)):
-        following[index] = _splitmix64(np.uint64(seeds[index])) >> np.uint64(11)
+    following = np.array(seeds, np.int64)
+    _hash_each(following, 53)
     return following
 
 
-@kernel
 def luck_of(seeds: Ints, seats: Ints, beats: Ints) -> NDArray[np.float64]:
     """A number in [0, 1) for each decision. It has 24 bits: too few to give a seed away."""
-    luck = np.empty(len(seeds))
-    for index in range(len(seeds)):
-        decision = np.uint64(2 * beats[index] + seats[index])
-        mixed = _splitmix64(_splitmix64(np.uint64(seeds[index])) ^ decision)
-        luck[index] = (mixed >> np.uint64(40)) / 2**24
-    return luck
+    mixed = np.array(seeds, np.int64)
+    _hash_each(mixed, 64)
+    mixed ^= 2 * beats + seats
+    _hash_each(mixed, 24)
+    return mixed / 2**24

@@ -129,9 +129,9 @@ def conceal(
     rooms: Records, log: Log, which: Ints, seats: Ints, seen: Records, seen_log: Log
 ) -> None:
     """Copy into the blank `seen` and `seen_log` what each of `seats` may see of its room."""
-    known, copied = log.reshape(len(log), 2, -1), seen_log.reshape(len(seen_log), 2, -1)
     for entry in range(len(which)):
-        room, view, seat = rooms[which[entry]], seen[entry], seats[entry]
+        index, seat = which[entry], seats[entry]
+        room, view = rooms[index], seen[entry]
         for side in range(2):
             view.coins[side] = room.coins[seat ^ side]
             view.cell[side] = room.cell[seat ^ side]
@@ -139,8 +139,8 @@ def conceal(
             view.thefts[side] = room.thefts[seat ^ side]
             view.last_theft_beat[side] = room.last_theft_beat[seat ^ side]
         view.beats, view.reason, view.facing[0] = room.beats, room.reason, room.facing[seat]
-        for at in range(known.shape[2]):
-            copied[entry, 0, at] = known[which[entry], seat, at]
+        for at in range(log.shape[2] * log.shape[3]):  # runs on through all the seat's rows
+            seen_log[entry, 0, 0, at] = log[index, seat, 0, at]
         coins = room.coins[0] | room.coins[1]
         while coins:
             view.coin_serial[lowest_bit(coins)] = room.coin_serial[lowest_bit(coins)]

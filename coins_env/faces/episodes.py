@@ -73,7 +73,6 @@ class Episodes:
         return self._game
 
     def _running(self) -> Game:
-        game = self._started()
-        if game.over:
-            raise RuntimeError("The episode is over: call reset() to begin another.")
-        return game
+        if self._game is None or self._game.over:
+            raise RuntimeError("No episode is running: call reset() to begin one.")
+        return self._game

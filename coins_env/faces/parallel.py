@@ -52,10 +52,10 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
     def reset(
         self, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Floats], Infos]:
-        seen = self._begin(seed).rooms.observe()
+        seen = self._begin(seed).observe()
         self.agents = list(AGENTS)
         self._proposed.clear()
-        return {FIRST: seen[0, 0], SECOND: seen[0, 1]}, {FIRST: {}, SECOND: {}}
+        return {FIRST: seen[0], SECOND: seen[1]}, {FIRST: {}, SECOND: {}}
 
     def step(
         self, actions: Mapping[str, Any]
@@ -75,10 +75,10 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
             infos = {FIRST: game.rooms.last_info(0, 0), SECOND: game.rooms.last_info(0, 1)}
         if self.render_mode == "human":
             self.render()
-        seen = game.rooms.observe()
+        seen = game.observe()
         return (
-            {FIRST: seen[0, 0], SECOND: seen[0, 1]},
-            {FIRST: rewards.item(0), SECOND: rewards.item(1)},
+            {FIRST: seen[0], SECOND: seen[1]},
+            {FIRST: rewards[0], SECOND: rewards[1]},
             {FIRST: terminated, SECOND: terminated},
             {FIRST: truncated, SECOND: truncated},
             infos,
@@ -122,4 +122,6 @@ def _both_actions(actions: Mapping[str, Any]) -> tuple[int, int]:
             raise CoinsError(f"Actions must be a dict with the keys {FIRST!r} and {SECOND!r}.")
         given = [seat_of(agent) for agent in actions]
         raise CoinsError(f"There is no action for {SECOND if 0 in given else FIRST}.")
+    if type(first) is type(second) is int and 0 <= first < 5 and 0 <= second < 5:
+        return first, second  # the usual case, without two more calls
     return check_action(first, FIRST), check_action(second, SECOND)

@@ -40,7 +40,7 @@ class CoinsGymEnv(Episodes, gymnasium.Env[Floats, Any]):  # type: ignore[misc]
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Floats, dict[str, Any]]:
         super().reset(seed=None if seed is None else check_seed(seed))
-        return self._begin(seed).rooms.observe()[0, self.seat], {}
+        return self._begin(seed).observe()[self.seat], {}
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         game, seat = self._running(), self.seat
@@ -50,7 +50,7 @@ class CoinsGymEnv(Episodes, gymnasium.Env[Floats, Any]):  # type: ignore[misc]
         if self.render_mode == "human":
             self.render()
         info = game.rooms.last_info(0, seat) if game.over else {}
-        return game.rooms.observe()[0, seat], rewards.item(seat), game.over, False, info
+        return game.observe()[seat], rewards[seat], game.over, False, info
 
     def view(self) -> View:
         return self._started().view(self.seat)
