@@ -1,9 +1,10 @@
 """A game told in the terminal, a line for each beat."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from coins_agents.llm import tally
 from coins_env import Order
 from coins_env.board import ALIASES, PAINT
 from coins_env.game import Game
@@ -19,18 +20,17 @@ _ENDINGS = {
 
 
 def opening(game: Game, names: Sequence[str]) -> Text:
-    copper, cobalt = ((f"{ALIASES[s]} ({printable(names[s])})", PAINT[s]) for s in (0, 1))
     return Text.assemble(
-        copper,
+        _title(0, names),
         " against ",
-        cobalt,
+        _title(1, names),
         f", {game.config.variant}\n\n",
         (f"beat  {ALIASES[0]:<30}{ALIASES[1]:<30}    score", "bold"),
     )
 
 
 def beat(game: Game, orders: Sequence[Order]) -> Text:
-    """The beat just played, with a further line for each say."""
+    """The beat just played, with a further line for each fallback and say."""
     view = game.view(0)
     pickups, thefts = view.pickup_history[0, game.beats - 1], view.theft_history[0, game.beats - 1]
     line = Text(f"{game.beats:>4}  ")
@@ -44,19 +44,49 @@ def beat(game: Game, orders: Sequence[Order]) -> Text:
         line += cell
     line.append("{:>4} : {}".format(*view.scores[0]))
     for seat, order in enumerate(orders):
+        if order.source == "fallback":
+            failures = ", then ".join(
+                attempt["failure"] for attempt in order.extra.get("attempts", ())
+            )
+            line.append(f"\n      {ALIASES[seat]} fell back: {failures}", "yellow")
         if order.say:
             line.append(f'\n      {ALIASES[seat]}: "{printable(order.say)}"', "italic")
     return line
 
 
-def ending(replay: Replay) -> Text:
+def ending(replay: Replay, left_early: bool) -> Text:
     results = replay["results"]
-    text = Text(f"\nOver after {results['beats']} beats: {_ENDINGS[results['reason']]}.")
+    why = "you stopped it" if left_early else _ENDINGS[results["reason"]]
+    text = Text(f"\nOver after beat {results['beats']}: {why}.")
     text.append(f" The seed was {replay['seed']}.")
     for seat in (0, 1):
-        text.append(f"\n{ALIASES[seat]} ({printable(results['names'][seat])})", PAINT[seat])
+        text += Text("\n") + _title(seat, results["names"])
         text.append(f" scored {results['scores'][seat]:.0f}", "bold")
         text.append(
             f": took {results['pickups'][seat]} coins, {results['thefts'][seat]} of them stolen."
         )
     return text
+
+
+def model_accounts(replay: Replay) -> Iterator[Text]:
+    """For each seat that a model played, how much of the play was really its own."""
+    for seat in (0, 1):
+        if not (count := tally(replay, seat)).decisions:
+            continue
+        text = Text.assemble(
+            _title(seat, replay["policyNames"]),
+            (f": the model made {count.own} of {count.decisions} decisions", "bold"),
+            f", {count.retried} on a second try" if count.retried else "",
+            (f"; {count.fallbacks} fell back to reciprocator" if count.fallbacks else "", "yellow"),
+            f".\n  Requests: {count.requests}",
+            f", {count.latency_ms / max(count.requests, 1) / 1000:.2f} s each.",
+        )
+        if count.input_tokens:
+            text.append(f" Tokens: {count.input_tokens:,} in, {count.output_tokens:,} out.")
+        if kinds := [f"{times} {kind}" for kind, times in count.failures.most_common()]:
+            text.append(f" Failed: {', '.join(kinds)}.")
+        yield text
+
+
+def _title(seat: int, names: Sequence[str]) -> Text:
+    return Text(f"{ALIASES[seat]} ({printable(names[seat])})", PAINT[seat])

@@ -1,5 +1,6 @@
 """From what a user calls a policy to the Policy itself."""
 
+import reprlib
 from typing import Any, TypeAlias
 
 from coins_agents import learned
@@ -42,6 +43,11 @@ def load_policy(
         raise CoinsError(f"A policy is a name, a function or a Policy, not {type(spec).__name__}.")
     kind, colon, target = spec.strip().partition(":")
     if not colon:
+        if "." in spec:  # no name has one
+            raise CoinsError(
+                f"Say what kind of policy {reprlib.repr(spec)} is: "
+                "llm:PROMPT_FILE, learned:FILE or py:module:function."
+            )
         name = one_of("policy", spec, [*SCRIPTED, *learned.SHIPPED])
         return SCRIPTED[name] if name in SCRIPTED else learned.shipped(name)
     kind = one_of("kind of policy", kind, ["llm", "learned", "py"])

@@ -93,18 +93,19 @@ def _system(seen: Observation) -> str:
         **seen["rules"],
         ticksPerBeat=seen["ticksPerBeat"],
         side=seen["room"]["interior"][2],
-        ending=_ending(seen["minBeats"], seen["maxBeats"], seen["endChancePermille"]),
+        ending=describe_ending(seen),
         say=SAY_LIMIT,
         notes=NOTES_LIMIT,
     )
 
 
-def _ending(first: int, last: int, permille: int) -> str:
+def describe_ending(seen: Observation) -> str:
+    first, last, permille = seen["minBeats"], seen["maxBeats"], seen["endChancePermille"]
     if first == last or not permille:
         return f"The game ends after beat {last}."
     return (
         f"From beat {first} on, each beat has a {permille / 10:g}% chance of being the last, "
-        f"without warning. Beat {last} is the last at the latest."
+        f"unannounced. There are at most {last}."
     )
 
 

@@ -1,10 +1,11 @@
 """The owner's strategy: a short text, from a file or from those that ship."""
 
+import re
 from pathlib import Path
 
 from coins_env.errors import CoinsError
 from coins_env.files import read_text
-from coins_env.text import well_formed
+from coins_env.text import printable
 
 STRATEGY_LIMIT = 4000
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("strategies").glob("*.txt"))}
@@ -26,7 +27,9 @@ def read_strategy(target: str) -> tuple[str, str]:
 
 def tidy_strategy(text: str, what: str = "The strategy") -> str:
     """`text` as the model will get it. Raises CoinsError if it is empty or too long."""
-    text = well_formed("\n".join(text.strip().splitlines()))
+    text = "\n".join(text.strip().splitlines())
+    # With no control codes but tabs and line ends, `coins prompt` can print it as it is.
+    text = re.sub("[^\t\n]+", lambda run: printable(run[0]), text)
     if not text:
         raise CoinsError(f"{what} is empty: write in it how the cog should play.")
     if len(text) > STRATEGY_LIMIT:
