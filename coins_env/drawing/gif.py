@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from PIL import Image
+from PIL import Image, ImageColor
 
 from coins_env import files
 from coins_env.config import Config
+from coins_env.drawing.look import THEME
 from coins_env.drawing.picture import HEIGHT, WIDTH, Painter
 from coins_env.errors import CoinsError
 from coins_env.replay import FPS, Replay
@@ -49,7 +50,10 @@ def _in_one_palette(painter: Painter, ticks: int) -> Iterator[Image.Image]:
     sheet = Image.new("RGB", (WIDTH, HEIGHT * _SAMPLES))
     for row in range(_SAMPLES):
         sheet.paste(painter.paint(row * (ticks - 1) // (_SAMPLES - 1)), (0, row * HEIGHT))
-    palette = sheet.quantize(255, Image.Quantize.MAXCOVERAGE)  # one index is left for "unchanged"
+    # The theme's own colours, then blends for edges. One index is left to mean "unchanged".
+    palette = sheet.quantize(255 - len(THEME), Image.Quantize.MAXCOVERAGE)
+    exact = [level for colour in THEME.values() for level in ImageColor.getrgb(colour)]
+    palette.putpalette(exact + (palette.getpalette() or []))
     for tick in range(ticks):
         image = painter.paint(tick, settled=tick == ticks - 1)
         yield image.quantize(palette=palette, dither=Image.Dither.NONE)

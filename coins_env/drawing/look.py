@@ -44,7 +44,7 @@ ENDINGS = {
 }
 
 GLIDE_TICKS = 4  # the longest that a step is drawn out for
-SIGN_TICKS = 14  # how long a sign of a pickup, theft or refusal stays up
+SIGN_TICKS = 14  # how long the sign of a theft or refusal stays up; a pickup's stays half as long
 
 
 def turned(outline: Outline, degrees: float, scale: float = 1) -> Outline:

@@ -53,6 +53,11 @@ class Painter:
         stop = bisect_right(self._events, last, key=itemgetter("t"))
         return [event for event in self._events[start:stop] if event["k"] in kinds]
 
+    def _latest(self, seat: int, kind: str, tick: int, span: int) -> dict[str, Any] | None:
+        """A seat's last such event in the `span` ticks that end with `tick`."""
+        events = reversed(self._between(tick - span + 1, tick, kind))
+        return next((event for event in events if event["seat"] == seat), None)
+
     def _paint_room(self, image: Image.Image, tick: int, glide: int) -> None:
         frame = self._frames[tick]
         coins = set(zip(frame["k"][::3], frame["k"][1::3], frame["k"][2::3], strict=True))
@@ -64,24 +69,27 @@ class Painter:
         for e in self._between(tick - SIGN_TICKS + 1, tick, "blocked"):
             if e["why"] == "restraint" and (e["x"], e["y"], 1 - e["seat"]) in coins:
                 _put(image, sprites.refusal(), *_pixel(e["x"], e["y"]))
-        for seat in (0, 1):
-            # The mean of its last few cells moves at an even pace, and needs no later frame.
-            trail = [self._cell(seat, t) for t in range(tick - glide + 1, tick + 1)]
-            x, y = (sum(axis) / glide for axis in zip(*trail, strict=True))
+        places = [self._place(seat, tick, glide) for seat in (0, 1)]
+        for seat, (x, y) in enumerate(places):
             sprite = sprites.cog(seat, frame["c"][3 * seat + 2], round(90 * (x + y)) % 90)
             _put(image, sprite, *_pixel(x, y))
-        for e in self._between(tick - SIGN_TICKS + 1, tick, "pickup", "theft"):
-            sign = label(f"+{self._config.pickup_reward}", 15, "ink", bold=True)
-            if e["k"] == "theft":
+        # Signs ride on their cogs, and a theft's outranks a pickup's.
+        for seat, (x, y) in enumerate(places):
+            if self._latest(seat, "theft", tick, SIGN_TICKS):
                 sign = label("theft!", 14, "night", bold=True, badge="theft")
-            x, y = _pixel(e["x"], e["y"])
-            _put(image, sign, x, max(y - CELL // 2 - tick + e["t"], _GAP))
+            elif self._latest(seat, "pickup", tick, SIGN_TICKS // 2):
+                sign = label(f"+{self._config.pickup_reward}", 14, "ink", bold=True, badge="night")
+            else:
+                continue
+            _put(image, sign, *_pixel(x, y - 0.62))
 
-    def _cell(self, seat: int, tick: int) -> Sequence[int]:
-        if tick < 0:
-            return coordinates(STARTS[seat])
-        cells: list[int] = self._frames[tick]["c"]
-        return cells[3 * seat : 3 * seat + 2]
+    def _place(self, seat: int, tick: int, glide: int) -> tuple[float, float]:
+        """The mean of a cog's last few cells, which moves evenly and needs no later frame."""
+        trail = [
+            self._frames[t]["c"][3 * seat : 3 * seat + 2] if t >= 0 else coordinates(STARTS[seat])
+            for t in range(tick - glide + 1, tick + 1)
+        ]
+        return sum(x for x, _ in trail) / glide, sum(y for _, y in trail) / glide
 
     def _paint_card(self, image: Image.Image, tick: int, seat: int) -> None:
         frame, x, length = self._frames[tick], _CARD_MIDDLES[seat], self._config.ticks_per_beat
@@ -90,21 +98,18 @@ class Painter:
             for row, line in enumerate(sprites.wrap(text, size, _CARD - 20, most)):
                 _put(image, label(line, size, colour), x, y + row * (size + 4))
 
-        def latest(kind: str, ticks: int) -> list[dict[str, Any]]:
-            events = self._between(tick - ticks + 1, tick, kind)
-            return [event for event in events if event["seat"] == seat][-1:]
-
         if self._names[seat] != ALIASES[seat]:
             write(self._names[seat], 122, 15, "quiet")
         score = str(frame["sc"][seat])
         _put(image, label(score, min(60, 240 // len(score)), "ink", bold=True), x, 178)
         thefts = frame["th"][seat]
         write(f"{thefts} theft{'s' * (thefts != 1)}", 226, 16, "theft" if thefts else "quiet")
-        for order in latest("order", length):
+        if order := self._latest(seat, "order", tick, length):
             write(DOINGS[seat][order["intent"]], 276, 16, f"light{seat}")
             if order.get("say"):
                 write(f'"{order["say"]}"', 304, 14, "ink", most=4)
-        if latest("truce", 2 * length) and not latest("theft", 2 * length):
+        truce, theft = (self._latest(seat, kind, tick, 2 * length) for kind in ("truce", "theft"))
+        if truce and not (theft and theft["t"] > truce["t"]):
             _put(image, label("truce", 12, "night", bold=True, badge="truce"), x + 55, 34)
 
     def _paint_strip(self, image: Image.Image, tick: int) -> None:

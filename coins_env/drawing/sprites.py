@@ -90,7 +90,8 @@ def label(text: str, size: int, colour: str, *, bold: bool = False, badge: str =
 @lru_cache(maxsize=64)
 def wrap(text: str, size: int, width: int, most: int) -> tuple[str, ...]:
     """`text` in at most `most` lines of `width` pixels, ending in dots if it was cut."""
-    lines, rest = [], printable(text[:200]).strip()
+    lines: list[str] = []
+    rest = printable(text[:200]).strip()
     while rest and len(lines) < most:
         fits = max(n for n in range(len(rest) + 1) if _font(size).getlength(rest[:n]) <= width)
         if fits < len(rest) and len(lines) < most - 1 and " " in rest[: fits + 1]:

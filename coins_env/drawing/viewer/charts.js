@@ -12,7 +12,7 @@ class Charts {
     const takings = game.events.filter((event) => event.k === "pickup" || event.k === "theft");
     const scores = takings.flatMap((event) => event.score);
     const low = scores.reduce((a, b) => Math.min(a, b), 0);
-    const high = scores.reduce((a, b) => Math.max(a, b), 1);
+    const high = scores.reduce((a, b) => Math.max(a, b), 5);
     this.#left = 14 + 6.5 * Math.max(2, String(low).length, String(high).length);
     this.#tickWidth = ($("curve").clientWidth - this.#left - 4) / game.firstTickOf(beats + 1);
     for (const [id, parts] of [
@@ -78,8 +78,9 @@ class Charts {
         parts.push(svg("rect", { class: `bar seat${seat}`, rx: 1.5, ...box }, title));
       });
     }
+    const [away, size] = [pitch < 8 ? reach : 12, clamp(pitch, 5, 16)]; // clear of crowded bars
     for (const { k, beat, seat } of game.events) {
-      if (k === "truce") parts.push(shape("truce", centre(beat), middle + (seat ? 12 : -12), clamp(pitch, 5, 16)));
+      if (k === "truce") parts.push(shape("truce", centre(beat), middle + (seat ? away : -away), size));
     }
     return parts;
   }

@@ -14,11 +14,10 @@ class Feed {
     }
     this.#game = game;
     const refusals = new Set(); // a cog's first in each beat is enough
-    this.#told = game.events.flatMap((event) => {
-      if (event.k === "order" && event.seat === 0) return [{ ...event, k: "beat" }, event];
-      if (event.k !== "blocked") return Object.hasOwn(LINES, event.k) && event.k !== "beat" ? [event] : [];
+    this.#told = game.events.filter((event) => {
+      if (event.k !== "blocked") return Object.hasOwn(LINES, event.k);
       const key = `${game.beatOf(event.t)} ${event.seat}`;
-      return event.why === "restraint" && !refusals.has(key) && refusals.add(key) ? [event] : [];
+      return event.why === "restraint" && !refusals.has(key) && refusals.add(key);
     });
     $("notes-choice").hidden = !game.events.some((event) => event.notes);
   }
@@ -32,7 +31,7 @@ class Feed {
     const afresh = due < this.#shown;
     if (afresh) list.replaceChildren();
     const fresh = this.#told.slice(Math.max(afresh ? 0 : this.#shown, due - MOST_LINES), due);
-    list.append(...fresh.map((event) => LINES[event.k](event, this.#game)));
+    list.append(...fresh.flatMap((event) => [...heading(event), LINES[event.k](event)]));
     while (list.children.length > MOST_LINES) list.firstChild.remove();
     this.#shown = due;
     if (following) this.#toNewest();
@@ -46,6 +45,10 @@ class Feed {
   #toNewest() {
     $("feed").scrollTop = $("feed").scrollHeight;
   }
+}
+
+function heading({ k, seat, beat }) {
+  return k === "order" && seat === 0 ? [html("li", { class: "beat" }, `Beat ${beat}`)] : [];
 }
 
 function line(style, picture, seat, ...rest) {
@@ -62,7 +65,6 @@ function badge({ source, attempts }) {
 }
 
 const LINES = {
-  beat: ({ beat }) => html("li", { class: "beat" }, `Beat ${beat}`),
   order: (order) =>
     line(
       "order",
@@ -80,5 +82,5 @@ const LINES = {
     line("aside", null, seat, score[0] === score[1] ? "draws level" : "takes the lead"),
   truce: ({ seat, sinceBeat }) => line("truce", "truce", seat, `keeps a truce: no theft since beat ${sinceBeat}`),
   end: ({ reason, score }) =>
-    html("li", { class: "end" }, `${LOOK.endings[reason]}. Final score: ${score.map(signed).join(" to ")}.`),
+    html("li", { class: "end" }, `${LOOK.endings[reason]}. Final score: ${score.map(signed).join("\u00a0to\u00a0")}.`),
 };

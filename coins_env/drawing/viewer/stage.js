@@ -5,14 +5,14 @@ const TOTALS = [
   ["Score", "scores", signed],
   ["Coins taken", "pickups", String],
   ["Thefts", "thefts", String],
-  ["Restraint", "restraint", (share) => `${Math.round(100 * share)}%`],
+  ["Restraint", "restraint", (share) => `${(100 * share).toFixed(1)}%`],
   ["First theft", "firstTheftBeat", (beat) => `beat ${beat}`],
 ];
 
 /** Draws what does not change from tick to tick. */
 function setStage(game) {
   const { pickupReward, theftPenalty } = game.config;
-  const stakes = `any coin is +${pickupReward}, and a stolen one costs its owner ${theftPenalty}`;
+  const stakes = `a coin scores +${pickupReward}, being robbed ${signed(-theftPenalty)}`;
   const facts = [game.variant, game.seed && `seed ${game.seed}`, stakes];
   $("about").textContent = facts.filter(Boolean).join(" · ");
   document.title = `Coins: ${game.policyNames.join(" against ")}`;
@@ -41,14 +41,13 @@ function drawStage(game, tick, glideSeconds) {
   for (const seat of SEATS) {
     const [x, y, facing] = frame.c.slice(3 * seat);
     const [teeth, , eyes] = $(`walker${seat}`).children;
-    $(`walker${seat}`).style.transform = `translate(${x}px, ${y}px)`;
+    $(`walker${seat}`).style.transform = $(`sign${seat}`).style.transform = `translate(${x}px, ${y}px)`;
     teeth.style.transform = `rotate(${90 * (x + y)}deg)`;
     eyes.style.transform = `translate(${GLANCES[facing]})`;
+    drawSign(game, tick, seat);
     drawCard(seat, frame, game.orders(tick)[seat]);
   }
   drawCoins(game, tick);
-  const takings = game.recent(tick, LOOK.signTicks, "pickup", "theft");
-  $("signs").replaceChildren(...takings.map((event) => sign(game, event, tick - event.t)));
   $("end").hidden = !(game.results && tick === game.lastTick);
 }
 
@@ -75,14 +74,10 @@ function drawCoins(game, tick) {
   );
 }
 
-/** Signs are drawn in hundredths of a cell, because browsers enlarge very small fonts. */
-function sign(game, { k, x, y }, age) {
-  const top = Math.max(y - 0.5 - 0.02 * age, 0.45);
-  const opacity = Math.min(1, (LOOK.signTicks - age) / 4);
-  return svg(
-    "g",
-    { class: k, opacity, transform: `translate(${x} ${top}) scale(.01)` },
-    k === "theft" && svg("rect", { x: -52, y: -27, width: 104, height: 36, rx: 12 }),
-    svg("text", {}, k === "theft" ? "theft!" : `+${game.config.pickupReward}`),
-  );
+/** Signs ride on their cogs, and a theft's outranks a pickup's. */
+function drawSign(game, tick, seat) {
+  const did = (kind, span) => game.recent(tick, span, kind).some((event) => event.seat === seat);
+  const kind = did("theft", LOOK.signTicks) ? "theft" : did("pickup", LOOK.signTicks / 2) ? "pickup" : "";
+  $(`sign${seat}`).dataset.kind = kind;
+  $(`sign${seat}`).querySelector("text").textContent = kind === "theft" ? "theft!" : `+${game.config.pickupReward}`;
 }
