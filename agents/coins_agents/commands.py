@@ -13,14 +13,14 @@ from rich.text import Text
 from coins_agents import commentary
 from coins_agents.human import Human
 from coins_agents.llm.flags import with_model_flags
-from coins_agents.llm.policy import log as fallback_log
+from coins_agents.llm.gate import log as fallback_log
 from coins_agents.llm.prompt import compose
 from coins_agents.llm.strategy import read_strategy
 from coins_agents.match import deadline_for, new_game, run_beats
 from coins_agents.specs import load_policy
 from coins_env import CoinsError, Intent, Order, Policy, write_replay
 from coins_env.cli import Changes, Variant, config_from, console, error_console
-from coins_env.files import check_writable, write_text
+from coins_env.files import check_writable
 from coins_env.game import Game
 
 app = typer.Typer()
@@ -59,7 +59,9 @@ def play(
         if replay:
             check_writable(replay)
         if transcript:
-            write_text(transcript, "")
+            if replay and replay.resolve() == transcript.resolve():
+                raise CoinsError("--replay and --transcript need a file each.")
+            transcript.write_bytes(b"")
         exit_code = _follow(game, policies, deadline, quiet=as_json)
     if not game.beats:
         raise typer.Exit(exit_code)

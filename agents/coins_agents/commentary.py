@@ -17,6 +17,11 @@ _ENDINGS = {
     "beat_cap": "that is the limit",
     "deadline": "time ran out",
 }
+_ADVICE = {
+    "invalid": "Against invalid replies, see --transcript, --lenient and --reply-schema.",
+    "timeout": "A slow model needs a longer --request-timeout.",
+    "throttled": "To stay within a quota, set --requests-per-minute.",
+}
 
 
 def opening(game: Game, names: Sequence[str]) -> Text:
@@ -85,6 +90,8 @@ def model_accounts(replay: Replay) -> Iterator[Text]:
             text.append(f" Tokens: {count.input_tokens:,} in, {count.output_tokens:,} out.")
         if kinds := [f"{times} {kind}" for kind, times in count.failures.most_common()]:
             text.append(f" Failed: {', '.join(kinds)}.")
+        if count.fallbacks:
+            text.append("".join(f"\n  {_ADVICE[k]}" for k in _ADVICE if k in count.failures))
         yield text
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from coins_agents import background
+from coins_agents.llm import ModelOptions
 from coins_agents.specs import PolicyLike, load_policy
 from coins_env import CoinsError, Config, Order, Policy
 from coins_env.config import configure
@@ -65,9 +66,11 @@ def play(
 
     With a `timeout`, the game ends as `deadline` at the first beat close past 60% of it.
     """
+    if misplaced := [name for name in settings if name in ModelOptions.model_fields]:
+        raise CoinsError(f"{misplaced[0]}= belongs to a policy: pass it to load_policy.")
     policies = [load_policy(first), load_policy(second)]
     names = [policy.name for policy in policies] if names is None else names
-    if isinstance(names, str) or len(names) != 2 or not all(isinstance(n, str) for n in names):
+    if not isinstance(names, list | tuple) or [isinstance(n, str) for n in names] != [True, True]:
         raise CoinsError("names must be two strings, one for each seat.")
     game = new_game(configure(**settings), seed)
     for _ in run_beats(game, policies, deadline_for(timeout)):

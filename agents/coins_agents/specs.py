@@ -35,6 +35,8 @@ def load_policy(
     options = ModelOptions.parse({"model": None if function else model, **model_options})
     if isinstance(spec, Policy):
         return spec
+    if isinstance(spec, type) and issubclass(spec, Policy):
+        raise CoinsError(f"{spec.__name__} is a class of policies: give an instance of it.")
     if learned.is_sb3_model(spec):
         return learned.from_sb3(spec)
     if callable(spec):

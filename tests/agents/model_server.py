@@ -15,6 +15,8 @@ from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from coins_agents.llm import gate
+
 ROUTES = ("chat", "converse", "invoke")
 VALID = '{"intent": "take_mine"}'
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
@@ -95,6 +97,7 @@ class ModelServer(ThreadingHTTPServer):
         self.closing.set()
         self.shutdown()
         self.server_close()
+        gate._gates.clear()  # or a pause that this server asked for would bind its port's next one
 
     def options(self, route="chat"):
         """The arguments of `load_policy` that lead here."""

@@ -39,7 +39,7 @@ class AttemptError(Exception):
     detail: str = ""  # in the server's, which might quote the prompt
     fix: str = ""  # what the user should do, if the setup may be at fault
     fatal: bool = False  # it is at fault: asking again cannot help
-    retry_after: float | None = None
+    retry_after: float = 0  # seconds for which the server should be left alone
 
     def explain(self) -> str:
         """For the user whose run this is."""
@@ -86,31 +86,31 @@ def http_failure(
 ) -> AttemptError:
     """What a status other than 200 means. The two fixes are for a bad key and a bad model."""
     cause = f"the server answered {status}"
-    if status in (401, 402, 403):
+    if status in (401, 403):
         return AttemptError("refused", cause, detail, key_fix, fatal=True)
     if status == 429:
-        return AttemptError("throttled", cause, detail, retry_after=_retry_after(headers) or 1.0)
+        return AttemptError("throttled", cause, detail, retry_after=_retry_after(headers, 1))
     if status == 408:
         return AttemptError("timeout", cause, detail)
     if status >= 500:
-        return AttemptError("error", cause, detail, retry_after=_retry_after(headers))
+        return AttemptError("error", cause, detail, retry_after=_retry_after(headers, 0))
     # A 400 may be an unknown model, but also a filter that objects to this one prompt.
     return AttemptError("refused", cause, detail, model_fix, fatal=status == 404)
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _retry_after(headers: Mapping[str, str], default: float) -> float:
     """In seconds from now. The header holds either that or a date."""
     value = headers.get("retry-after", "")
     with contextlib.suppress(ValueError):
-        return max(0.001, float(value))
+        return max(0, float(value))
     with contextlib.suppress(ValueError, OverflowError):
-        return max(0.001, parsedate_to_datetime(value).timestamp() - time.time())
-    return None
+        return max(0, parsedate_to_datetime(value).timestamp() - time.time())
+    return default
 
 
-def without_keys(text: str) -> str:
+def without_keys(text: str, *more_keys: str | None) -> str:
     """Servers do quote keys back. Short ones are placeholders, and too like ordinary words."""
-    for variable in _KEY_VARIABLES:
-        if len(key := os.environ.get(variable, "").strip()) >= 8:
-            text = text.replace(key, f"[{variable}]")
+    for key in (*map(os.environ.get, _KEY_VARIABLES), *more_keys):
+        if key and len(key.strip()) >= 8:
+            text = text.replace(key.strip(), "[key]")
     return text

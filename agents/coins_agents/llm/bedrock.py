@@ -11,7 +11,13 @@ from botocore import exceptions
 from botocore.config import Config
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, NonNegativeInt
 
-from coins_agents.llm.backend import MOST_REPLY_BYTES, AttemptError, Completion, http_failure
+from coins_agents.llm.backend import (
+    MOST_REPLY_BYTES,
+    AttemptError,
+    Completion,
+    http_failure,
+    without_keys,
+)
 from coins_agents.llm.options import ModelOptions
 from coins_agents.llm.prompt import Prompt
 from coins_env import CoinsError
@@ -50,7 +56,7 @@ class BedrockBackend:
     def __init__(self, options: ModelOptions, headers: Mapping[str, str]) -> None:
         self._options = options
         try:
-            self._client = _connect(options)
+            self._client, self._credentials = _connect(options)
         except (exceptions.BotoCoreError, ValueError) as error:
             raise CoinsError(f"Cannot use Bedrock: {error}. {_CREDENTIALS}") from None
         self.server = self._client.meta.endpoint_url
@@ -107,30 +113,35 @@ class BedrockBackend:
 
     def _refusal(self, response: dict[str, Any]) -> AttemptError:
         about, region = response["ResponseMetadata"], self._client.meta.region_name
+        # A complaint about a signature quotes the request, whose keys may be from a profile.
+        keys = self._credentials.get_frozen_credentials()[:3] if self._credentials else ()
         return http_failure(
             about["HTTPStatusCode"],
             about["HTTPHeaders"],
-            str(response.get("Error", {}).get("Message") or ""),
+            without_keys(str(response.get("Error", {}).get("Message") or ""), *keys),
             _CREDENTIALS,
             f"Check that {self._options.model_name!r} is the ID of a model or inference profile "
             f"in {region}; AWS_REGION picks another region.",
         )
 
 
-def _connect(options: ModelOptions) -> Any:
+def _connect(options: ModelOptions) -> tuple[Any, Any]:
+    """The client, and the credentials that it signs with unless it has a bearer token."""
     # A session of its own, since the default one is not thread-safe. boto3 ignores AWS_REGION.
     session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
     endpoint = options.base_url or os.environ.get("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "")
     # botocore prefers the token to keys even when it is empty, and then refuses plain http.
     bearer = os.environ.get("AWS_BEARER_TOKEN_BEDROCK") and not endpoint.startswith("http:")
-    if not bearer and session.get_credentials() is None:
+    credentials = None if bearer else session.get_credentials()
+    if not bearer and credentials is None:
         raise exceptions.NoCredentialsError
     config = Config(
         signature_version=None if bearer else "v4",
         retries={"total_max_attempts": 1},  # max_attempts=1 would make two
         connect_timeout=options.request_timeout,
         read_timeout=options.request_timeout,
-        max_pool_connections=options.max_requests,
+        max_pool_connections=options.max_in_flight,
     )
     region = session.region_name or "us-west-2"
-    return session.client("bedrock-runtime", region, endpoint_url=options.base_url, config=config)
+    client = session.client("bedrock-runtime", region, endpoint_url=options.base_url, config=config)
+    return client, credentials

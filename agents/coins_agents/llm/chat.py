@@ -10,7 +10,7 @@ import httpx
 from pydantic import BaseModel, Field, NonNegativeInt
 
 from coins_agents.llm.backend import MOST_REPLY_BYTES, AttemptError, Completion, http_failure
-from coins_agents.llm.options import ModelOptions
+from coins_agents.llm.options import ModelOptions, tidy_url
 from coins_agents.llm.prompt import Prompt
 from coins_agents.llm.reply import json_schema
 from coins_env import CoinsError
@@ -20,7 +20,7 @@ _ROUTE = "/chat/completions"
 
 
 class _Part(BaseModel):
-    text: str = ""
+    text: str | None = None
 
 
 class _Message(BaseModel):
@@ -52,12 +52,15 @@ class ChatBackend:
             raise CoinsError("Set OPENAI_API_KEY, or give --base-url for a server of your own.")
         if not (key.isascii() and key.isprintable()):
             raise CoinsError("OPENAI_API_KEY holds a character that no key has: copy it again.")
-        self._client = httpx.Client(
-            headers={**headers, **({"Authorization": f"Bearer {key}"} if key else {})},
-            timeout=options.request_timeout,
-            # Nothing is kept alive: a connection gone stale would cost one of the two attempts.
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
-        )
+        try:
+            self._client = httpx.Client(
+                headers={**headers, **({"Authorization": f"Bearer {key}"} if key else {})},
+                timeout=options.request_timeout,
+                # Nothing is kept alive: a connection gone stale would cost one of two attempts.
+                limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+            )
+        except (ImportError, OSError, ValueError) as error:
+            raise CoinsError(f"Check the proxy and SSL_CERT_FILE variables: {error}") from None
 
     def __call__(self, prompt: Prompt) -> Completion:
         try:
@@ -69,11 +72,14 @@ class ChatBackend:
             raise AttemptError("error", "the connection failed", str(error), fix) from None
         if response.status_code == 200:
             return _completion(text)
+        if response.status_code == 402 or "insufficient_quota" in text:  # OpenAI's comes as a 429
+            cause, fix = f"the server answered {response.status_code}", "Add credit to the account."
+            raise AttemptError("refused", cause, _complaint(text), fix, fatal=True)
         raise http_failure(
-            402 if "insufficient_quota" in text else response.status_code,  # OpenAI says 429
+            response.status_code,
             response.headers,
-            text,
-            f"Set OPENAI_API_KEY to a key that may use {self._options.model_name}, with credit.",
+            _complaint(text),
+            f"Set OPENAI_API_KEY to a key that may use {self._options.model_name!r}.",
             f"Check that {self.server} serves a model named {self._options.model_name!r}, "
             "and accepts the options given.",
         )
@@ -113,8 +119,19 @@ class ChatBackend:
 def _base_url(options: ModelOptions) -> str:
     """Given with or without its /v1, or with the whole route."""
     given = options.base_url or os.environ.get("OPENAI_BASE_URL", "").strip() or _OPENAI
-    url = str(ModelOptions.parse({"base_url": given}).base_url)
+    try:
+        url = tidy_url(given)
+    except ValueError as error:
+        raise CoinsError(f"Bad OPENAI_BASE_URL: {error}.") from None
     return url.removesuffix(_ROUTE) if httpx.URL(url).path != "/" else f"{url}/v1"
+
+
+def _complaint(text: str) -> str:
+    """The message in an error's body, or all of a body that is not in OpenAI's shape."""
+    try:
+        return str(json.loads(text)["error"]["message"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return text
 
 
 def _completion(text: str) -> Completion:
@@ -125,7 +142,7 @@ def _completion(text: str) -> Completion:
     choice, usage = answer.choices[0], answer.usage or _Usage()
     content = choice.message.content or choice.message.refusal or ""
     return Completion(
-        content if isinstance(content, str) else "".join(part.text for part in content),
+        content if isinstance(content, str) else "".join(part.text or "" for part in content),
         usage.prompt_tokens or 0,
         usage.completion_tokens or 0,
         declined=bool(choice.message.refusal) or choice.finish_reason == "content_filter",

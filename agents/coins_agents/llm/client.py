@@ -64,7 +64,7 @@ class Client:
 
     def attempt(self, prompt: Prompt) -> Attempt:
         options, attempt = self._options, Attempt(prompt)
-        if not self._gate.enter(options.max_requests, options.requests_per_minute, self._patience):
+        if not self._gate.enter(options.max_in_flight, options.requests_per_minute, self._patience):
             cause = f"the rate limit allows no request for over {self._patience:g} s"
             fix = "The quota may be spent: try again later."
             error = AttemptError("throttled", cause, fix=fix, fatal=True)
@@ -78,7 +78,7 @@ class Client:
         except AttemptError as error:
             attempt.error = error
         finally:
-            self._gate.leave(attempt.error.retry_after if attempt.error else None)
+            self._gate.leave(attempt.error.retry_after if attempt.error else 0)
         attempt.latency_ms = round(1000 * (time.monotonic() - started))
         return attempt
 
@@ -88,6 +88,11 @@ class Client:
             completion = background.start(partial(self._backend, prompt)).result(limit)
         except TimeoutError:
             raise AttemptError("timeout", f"no reply came within {limit:g} s") from None
+        except AttemptError:
+            raise
+        except Exception as error:  # a library's surprise must not end a hosted game
+            cause = f"the client raised {type(error).__name__}"
+            raise AttemptError("error", cause, str(error)) from error
         self.has_answered = True
         return completion._replace(text=without_keys(completion.text))
 

@@ -34,7 +34,7 @@ _FLAGS = (
     _flag("temperature", float, "T", "Left to the server unless given."),
     _flag("max_tokens", int, "N", "The longest reply."),
     _flag("request_timeout", float, "SECONDS", "The wall-clock limit of each attempt."),
-    _flag("max_requests", int, "N", "The most requests in flight to one server."),
+    _flag("max_in_flight", int, "N", "The most requests in flight to one server."),
     _flag("requests_per_minute", int, "N", "The most requests to one server in any minute."),
     _flag("invoke_model", bool, None, "Use Bedrock's InvokeModel in place of Converse."),
 )

@@ -1,13 +1,15 @@
 """The limits on one server, shared by every policy in this process that uses it."""
 
-import math
+import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Hashable
-from weakref import WeakValueDictionary
+
+log = logging.getLogger("coins_agents.llm")
 
 MINUTE = 60.0
+_NOTICEABLE_SECONDS = 5
 
 
 class Gate:
@@ -43,19 +45,19 @@ class Gate:
                     self._starts.append(now)
                     return True
 
-    def leave(self, retry_after: float | None = None) -> None:
+    def leave(self, retry_after: float) -> None:
         """End a turn, and hold everyone back for as long as the server asked."""
         with self._changed:
             self._in_flight -= 1
-            if retry_after and math.isfinite(retry_after):
-                self._closed_until = max(self._closed_until, time.monotonic() + retry_after)
+            now = time.monotonic()
+            if now + retry_after > max(now, self._closed_until) + _NOTICEABLE_SECONDS:
+                log.warning("The model's server asks for a pause of %.0f s.", retry_after)
+            self._closed_until = max(self._closed_until, now + retry_after)
             self._changed.notify_all()
 
 
-_gates: WeakValueDictionary[Hashable, Gate] = WeakValueDictionary()
-_lock = threading.Lock()
+_gates: dict[Hashable, Gate] = {}  # they outlive policies, or loading one anew would reset a limit
 
 
 def gate_for(server: Hashable) -> Gate:
-    with _lock:
-        return _gates.setdefault(server, Gate())
+    return _gates.setdefault(server, Gate())

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     AnyHttpUrl,
     BaseModel,
     BeforeValidator,
     Field,
     ValidationError,
-    field_validator,
     model_validator,
 )
 
@@ -18,19 +18,36 @@ from coins_env.errors import CoinsError, first_problem, unknown
 _AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 
+def _tidy_model(text: str) -> str:
+    service, _, name = (part.strip() for part in text.partition(":"))
+    if service.lower() not in ("bedrock", "openai") or not name:
+        raise ValueError("write bedrock:ID, or openai:NAME for any chat-completion server")
+    return f"{service.lower()}:{name}"
+
+
+def tidy_url(text: str) -> str:
+    try:
+        url = AnyHttpUrl(text)
+    except ValidationError:
+        raise ValueError("write a whole URL, such as http://127.0.0.1:8080/v1") from None
+    if url.username or url.password or url.query:
+        raise ValueError("it may hold no password or query; a key goes in OPENAI_API_KEY")
+    return str(url).rstrip("/")
+
+
 class ModelOptions(
     BaseModel, extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True
 ):
     """Plain data: a table in a TOML file, or `load_policy(spec, **options.model_dump())`."""
 
-    model: str | None = None
-    base_url: str | None = None
+    model: Annotated[str, AfterValidator(_tidy_model)] | None = None
+    base_url: Annotated[str, AfterValidator(tidy_url)] | None = None
     lenient: bool = False
     reply_schema: Annotated[Literal["full", "intent"] | None, _AnyCase] = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     max_tokens: Annotated[int, Field(ge=1, le=100_000)] = 500
     request_timeout: Annotated[float, Field(gt=0, le=3600)] = 12
-    max_requests: Annotated[int, Field(ge=1, le=1024)] = 64
+    max_in_flight: Annotated[int, Field(ge=1, le=1024)] = 64
     requests_per_minute: Annotated[int, Field(ge=1)] | None = None
     invoke_model: bool = False
 
@@ -55,29 +72,6 @@ class ModelOptions(
     def model_name(self) -> str:
         """What that service calls the model."""
         return (self.model or "").partition(":")[2]
-
-    @field_validator("model")
-    @classmethod
-    def _check_model(cls, model: str | None) -> str | None:
-        if model is None:
-            return None
-        service, _, name = (part.strip() for part in model.partition(":"))
-        if service.lower() not in ("bedrock", "openai") or not name:
-            raise ValueError("write bedrock:ID, or openai:NAME for any chat-completion server")
-        return f"{service.lower()}:{name}"
-
-    @field_validator("base_url")
-    @classmethod
-    def _check_url(cls, text: str | None) -> str | None:
-        if text is None:
-            return None
-        try:
-            url = AnyHttpUrl(text)
-        except ValidationError:
-            raise ValueError("write a whole URL, such as http://127.0.0.1:8080/v1") from None
-        if url.username or url.password or url.query:
-            raise ValueError("it may hold no password or query; a key goes in OPENAI_API_KEY")
-        return str(url).rstrip("/")
 
     @model_validator(mode="after")
     def _check_service(self) -> Self:

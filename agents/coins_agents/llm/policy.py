@@ -1,6 +1,5 @@
 """The prompt policy: ask, ask once more, and otherwise play the reciprocator's move."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, Self
@@ -9,6 +8,7 @@ from coins_agents import background
 from coins_agents.llm import transcript
 from coins_agents.llm.backend import AttemptError, ModelFunction
 from coins_agents.llm.client import Attempt, Client
+from coins_agents.llm.gate import log
 from coins_agents.llm.options import ModelOptions
 from coins_agents.llm.prompt import Observation, Prompt, compose
 from coins_agents.llm.strategy import tidy_strategy
@@ -16,8 +16,6 @@ from coins_env import CoinsError, Order, Orders, Policy, View
 from coins_env.baselines import reciprocator
 from coins_env.files import AnyPath, check_writable
 from coins_env.text import printable
-
-log = logging.getLogger("coins_agents.llm")
 
 # A local run sits out a rate limit, or its games would race to their ends on fallbacks.
 LONGEST_PAUSE = 120.0
@@ -73,7 +71,7 @@ class PromptPolicy(Policy):
         def decide(room: int) -> Order:
             return self._decide(view.to_json(room), Order(fallbacks[room], "fallback"))
 
-        return Orders.of(background.for_each(decide, len(view), self.options.max_requests))
+        return Orders.of(background.for_each(decide, len(view), self.options.max_in_flight))
 
     def _decide(self, seen: Observation, fallback: Order) -> Order:
         prompt = compose(seen, self.strategy)
