@@ -6,6 +6,7 @@ PIP := -m pip install --quiet --constraint constraints.txt
 
 demo: .venv/.base
 	$(BIN)/coins play reciprocator greedy --seed 7
+	rm -rf runs/demo
 	$(BIN)/coins tournament --out runs/demo
 
 test: .venv/.dev
@@ -23,6 +24,7 @@ lint: .venv/.dev
 speed: .venv/.dev
 	$(BIN)/python $(PIP) jaxmarl==0.2.0
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python -m benchmarks.latency
 
 clean:
 	find coins_env agents training benchmarks -name __pycache__ -prune -exec rm -r {} +

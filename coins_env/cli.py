@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from coins_env.config import VARIANTS, Config
-from coins_env.errors import CoinsError
+from coins_env.config import FIELDS, VARIANTS, Config
+from coins_env.errors import CoinsError, check_keys
 from coins_env.text import printable
 
 # Markup is off so that names and says stay text. Style things with rich.text.Text.
@@ -23,8 +23,8 @@ Changes = Annotated[
 ]
 
 
-def config_from(variant: str, changes: list[str] | None) -> Config:
-    """The config that `--variant` and `--set` describe."""
+def changed_fields(changes: list[str] | None) -> dict[str, int]:
+    """The config fields that `--set` names."""
     fields = {}
     for change in changes or ():
         name, _, number = change.partition("=")
@@ -32,7 +32,13 @@ def config_from(variant: str, changes: list[str] | None) -> Config:
             fields[name.strip()] = int(number)
         except ValueError:
             raise CoinsError(f"--set takes FIELD=N with a whole number, not {change!r}.") from None
-    return Config.from_fields(variant, fields)
+    check_keys("config field", fields, FIELDS)
+    return fields
+
+
+def config_from(variant: str, changes: list[str] | None) -> Config:
+    """The config that `--variant` and `--set` describe."""
+    return Config(variant, **changed_fields(changes))
 
 
 def run(command: Callable[[], object]) -> None:

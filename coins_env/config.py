@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic.alias_generators import to_camel
 
-from coins_env.errors import CoinsError, one_of, unknown, whole
+from coins_env.errors import CoinsError, check_keys, one_of, whole
 
 Count = TypeVar("Count", int, NDArray[np.int64])
 
@@ -60,7 +60,7 @@ class Config:
 
     def __init__(self, variant: str = "standard", **fields: int) -> None:
         variant = one_of("variant", variant, VARIANTS)
-        _check_names(fields)
+        check_keys("config field", fields, ["variant", *FIELDS])
         chosen = VARIANTS[variant] | fields
         object.__setattr__(self, "variant", variant)
         for name, (default, low, high) in FIELDS.items():
@@ -77,7 +77,7 @@ class Config:
     @classmethod
     def from_fields(cls, variant: str, fields: Mapping[str, Any]) -> Self:
         """The config with these fields, whose names a user typed."""
-        _check_names(fields)
+        check_keys("config field", fields, FIELDS)
         return cls(variant, **fields)
 
     @classmethod
@@ -89,14 +89,6 @@ class Config:
     def to_json(self) -> dict[str, int]:
         """The thirteen fields under their camelCase names."""
         return {key: getattr(self, name) for key, name in JSON_FIELDS.items()}
-
-
-def _check_names(fields: Mapping[str, Any]) -> None:
-    for name in fields:
-        if name not in FIELDS:
-            raise unknown(
-                "config field", name, [known for known in ("variant", *FIELDS) if known != name]
-            )
 
 
 def configure(config: Config | None = None, **settings: Any) -> Config:

@@ -21,6 +21,14 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> CoinsError:
     return CoinsError(f"Unknown {kind} {reprlib.repr(name)}. {hint}")
 
 
+def check_keys(kind: str, keys: Iterable[str], known: Iterable[str]) -> None:
+    """Refuse the first of `keys` that is not among `known`."""
+    names = list(known)
+    for key in keys:
+        if key not in names:
+            raise unknown(kind, key, names)
+
+
 def one_of(kind: str, name: object, known: Iterable[str]) -> str:
     """`name` as it is spelled in `known`, whatever its case and surrounding space."""
     names = list(known)

@@ -34,8 +34,8 @@ def read_text(path: AnyPath, what: str, limit: int) -> str:
 
 def check_writable(path: AnyPath) -> None:
     """Refuse a place that a file cannot go, before any work is spent on its contents."""
-    if Path(path).is_dir():
-        raise CoinsError(f"Cannot write {path}: it is a folder.")
+    if Path(path).exists() and not Path(path).is_file():
+        raise CoinsError(f"Cannot write {path}: it is a folder or a device, not a file.")
     if not os.access(Path(path).parent, os.W_OK):
         raise CoinsError(f"Cannot write {path}: its folder is missing or read-only.")
 

@@ -10,6 +10,7 @@ from coins_env.chronicle import Chronicle
 Replay: TypeAlias = dict[str, Any]
 
 PROTOCOL = "coins.replay.v1"
+GAME_VERSION = "1"
 FPS = 24
 LULL_TICKS = 40
 _WALLS = ["#" * (SIDE + 2), *["#" + "." * SIDE + "#"] * SIDE, "#" * (SIDE + 2)]
@@ -28,7 +29,7 @@ def build_replay(chronicle: Chronicle, seed: int, names: Sequence[str], reason: 
     return {
         "protocol": PROTOCOL,
         "game": "coins",
-        "gameVersion": "1",
+        "gameVersion": GAME_VERSION,
         "variant": config.variant,
         "seed": seed,
         "names": list(ALIASES),

@@ -13,7 +13,7 @@ from coins_env.errors import CoinsError, first_problem, one_of
 from coins_env.game import Game
 from coins_env.intents import intent_named
 from coins_env.policy import Order
-from coins_env.replay import PROTOCOL, Replay
+from coins_env.replay import GAME_VERSION, PROTOCOL, Replay
 from coins_env.seeds import check_seed
 from coins_env.state import REASONS
 
@@ -88,6 +88,8 @@ def _check_outline(replay: Any, origin: str) -> Config:
     if replay["protocol"] != PROTOCOL:
         found = str(replay["protocol"])[:60]
         raise CoinsError(f"{origin} is not a {PROTOCOL} replay: its protocol is {found!r}.")
+    if (version := replay.get("gameVersion", GAME_VERSION)) != GAME_VERSION:
+        raise CoinsError(f"{origin} is from game version {str(version)[:60]!r}, with other rules.")
     try:
         outline = _Outline.model_validate(replay)
         check_seed(outline.seed)

@@ -7,6 +7,7 @@ from gymnasium.spaces import Box, Discrete
 from pettingzoo import ParallelEnv
 
 from coins_env import flat
+from coins_env.board import ALIASES
 from coins_env.errors import CoinsError, unknown, whole
 from coins_env.faces.episodes import METADATA, Episodes
 from coins_env.intents import Intent, check_action
@@ -53,7 +54,7 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
         self, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Floats], Infos]:
         seen = self._begin(seed).observe()
-        self.agents = list(AGENTS)
+        self.agents, self._names = list(AGENTS), list(ALIASES)
         self._proposed.clear()
         return {FIRST: seen[0], SECOND: seen[1]}, {FIRST: {}, SECOND: {}}
 

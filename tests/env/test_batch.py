@@ -1,0 +1,83 @@
+import multiprocessing
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from coins_env import BatchEnv, CoinsError, parallel_env
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_step_tells_of_the_rooms_that_it_ended(threads):
+    batch = BatchEnv(9, threads=threads, min_beats=1, end_chance_permille=500)
+    batch.reset(seed=100)
+    step = batch.step(np.tile([0, 1], (9, 1)))
+    batch.step(np.tile([2, 2], (9, 1)))  # a later step must not disturb it
+    final = step.final
+    assert 0 < len(final.rooms) < 9
+    assert (final.seeds == 100 + np.flatnonzero(step.ended)).all()
+    for row, seed in enumerate(final.seeds):
+        game = parallel_env(config=batch.config)
+        game.reset(seed=seed)
+        observations, *_ = game.step({"player_0": 0, "player_1": 1})
+        results = game.replay()["results"]
+        assert (final.observations[row] == list(observations.values())).all()
+        for key in ("scores", "pickups", "thefts", "beats"):
+            assert getattr(final, key)[row].tolist() == results[key]
+        assert final.reasons[row] == results["reason"]
+
+
+def test_memory_that_a_caller_can_still_reach_is_never_written_again():
+    batch = BatchEnv(4)
+    batch.reset(seed=0)
+    holders = [lambda a: a, lambda a: a[1:, 0], memoryview, lambda a: np.from_dlpack(a)]
+    kept = []
+    for holder in holders * 2:
+        held = holder(batch.step(np.ones((4, 2), int)).observations)
+        kept.append((held, np.array(held)))
+        batch.step(np.ones((4, 2), int))
+    assert all((np.asarray(held) == then).all() for held, then in kept)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: BatchEnv(0), "rooms must be an integer in 1.."),
+        (lambda: BatchEnv(10**9), "rooms must be an integer in 1.."),
+        (lambda: BatchEnv(2, threads=0), "threads must be"),
+        (lambda: BatchEnv(2).reset(seed=2**63 - 1), "seed must be"),
+    ],
+)
+def test_sizes_out_of_range_are_refused(call, message):
+    with pytest.raises(CoinsError, match=message):
+        call()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_worker_can_go_on_with_a_threaded_batch():
+    batch = BatchEnv(8, threads=2)
+    batch.reset(seed=0)
+    batch.step(np.ones((8, 2), int))
+    worker = multiprocessing.get_context("fork").Process(
+        target=batch.step, args=[np.ones((8, 2), int)], daemon=True
+    )
+    worker.start()
+    worker.join(60)
+    assert worker.exitcode == 0
+
+
+def test_importing_is_light_and_needs_no_cache_folder():
+    code = """
+import sys, numba.core.caching
+numba.core.caching.CacheImpl._locator_classes.clear()  # as when no folder is writable
+import coins_env, coins_env.cli, coins_agents
+coins_env.cli.build_app()
+print(type(coins_env.rules.play_beat._cache).__name__)
+print({"torch", "boto3", "httpx", "aiohttp", "matplotlib", "pygame", "ray"} & set(sys.modules))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, env=os.environ
+    )
+    assert done.stdout.split() == ["NullCache", "set()"], done.stderr
