@@ -1,0 +1,70 @@
+"""A tournament from start to report."""
+
+import json
+import os
+from typing import Any
+
+from coins_agents.learned import SHIPPED
+from coins_benchmarks.cluster import ray_cluster
+from coins_benchmarks.entrants import Policies, enrol
+from coins_benchmarks.episodes_csv import write_episodes
+from coins_benchmarks.folder import Folder, claim, manifest_of
+from coins_benchmarks.games import Table
+from coins_benchmarks.plan import Plan
+from coins_benchmarks.report import tournament_page
+from coins_benchmarks.schedule import play_missing, this_machine
+from coins_benchmarks.summary import Figures, summarise, whole_seeds
+from coins_benchmarks.tournament_file import read_tournament
+from coins_env import CoinsError
+from coins_env.baselines import BUILT_IN
+from coins_env.config import configure
+from coins_env.files import AnyPath, write_text
+
+BUILT_IN_FIELD = (*BUILT_IN, *SHIPPED)
+
+
+def run_tournament(
+    policies: Policies | AnyPath = BUILT_IN_FIELD,
+    *,
+    out: AnyPath,
+    episodes: int | None = None,
+    seed: int | None = None,
+    against: Policies = (),
+    max_requests: int | None = None,
+    ray: str | None = None,
+    **settings: Any,
+) -> Figures | None:
+    """Play whatever `out` still lacks, write its CSV, summary and report, and return the summary.
+
+    `policies` is a list, a dict that names them, or the path of a TOML file, whose settings give
+    way to those passed here. Takes `variant=` or `config=`, and any config field. Returns None if
+    `max_requests` stopped it before any seed was played by every pairing.
+    """
+    if isinstance(policies, str | os.PathLike):
+        given = {"episodes": episodes, "seed": seed, "against": against or None, **settings}
+        chosen = read_tournament(policies, {}) | {k: v for k, v in given.items() if v is not None}
+        return run_tournament(out=out, max_requests=max_requests, ray=ray, **chosen)
+    plan = Plan.of(enrol(policies), enrol(against), configure(**settings), seed or 0, episodes)
+    with claim(out, manifest_of(plan)) as folder:
+        table = play_out(plan, folder, max_requests, ray)
+        if summary := summarise(plan, table):
+            write_text(folder.path / "summary.json", json.dumps(summary, indent=2) + "\n")
+            page = tournament_page(summary, plan, whole_seeds(plan, table), folder)
+            write_text(folder.path / "report.html", page)
+    return summary
+
+
+def play_out(plan: Plan, folder: Folder, max_requests: int | None, ray: str | None = None) -> Table:
+    """Play the missing games, and list all finished ones in `episodes.csv` even after an error."""
+    try:
+        with ray_cluster(plan, ray) if ray else this_machine(plan) as workers:
+            for stale in ("summary.json", "report.html"):
+                (folder.path / stale).unlink(missing_ok=True)
+            play_missing(plan, folder, workers, max_requests)
+    except CoinsError as error:
+        kept = f"Finished games are kept in {folder.path}."
+        raise CoinsError(f"{str(error).rstrip('.')}. {kept}") from error.__cause__
+    finally:
+        table = folder.table(plan.jobs())
+        write_episodes(folder.path / "episodes.csv", plan, table)
+    return table
