@@ -1,0 +1,47 @@
+"""Training with Stable-Baselines3. Torch is imported only when it is needed."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from coins_agents import learned, load_policy
+from coins_env import CoinsError, Config, Policy
+from coins_env.config import FIELDS
+from coins_env.errors import require_extra
+from coins_env.files import AnyPath
+from coins_training.recipe import make_recipe
+
+if TYPE_CHECKING:
+    from coins_training.vec_env import CoinsVecEnv
+
+__all__ = ["CoinsVecEnv", "best_response", "export"]
+
+
+def best_response(
+    policy: Policy, config: Config, *, steps: int = 1_000_000, seed: int = 0
+) -> Policy:
+    """Train PPO against this one policy, quietly and in memory, and return what it learned."""
+    require_extra("train", "stable_baselines3")
+    from coins_training.learner import Learner
+
+    game = {"variant": config.variant, "config": {name: getattr(config, name) for name in FIELDS}}
+    learner = Learner(make_recipe({"steps": steps, "seed": seed} | game), opponents=policy)
+    while not learner.finished:
+        learner.learn_round()
+    return replace(learner.policy(), name="best-response")
+
+
+def export(model: Any, path: AnyPath) -> None:
+    """Save an SB3 model's policy as a weights file, which `learned:FILE` runs without torch."""
+    policy = load_policy(model)
+    if not isinstance(policy, learned.Network):
+        raise CoinsError("Only a standard MlpPolicy on unnormalized observations can be exported.")
+    learned.save(policy, path)
+
+
+def __getattr__(name: str) -> Any:
+    if name != "CoinsVecEnv":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    require_extra("train", "stable_baselines3")
+    from coins_training.vec_env import CoinsVecEnv
+
+    return CoinsVecEnv

@@ -1,0 +1,68 @@
+"""The weights file, `coins.policy.v1`: plain arrays in an `.npz`, with no pickle in it."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coins_agents.learned.archive import LIMIT, open_archive
+from coins_agents.learned.network import Network
+from coins_agents.learned.sb3 import from_sb3_zip
+from coins_env import OBSERVATION_VERSION, CoinsError
+from coins_env.files import AnyPath, read_bytes, replacing
+
+FORMAT = "coins.policy.v1"
+
+
+def save(network: Network, path: AnyPath) -> None:
+    arrays: dict[str, Any] = {
+        "format": FORMAT,
+        "observation_version": OBSERVATION_VERSION,
+        "activation": network.activation,
+        **{f"weight_{layer}": weight for layer, weight in enumerate(network.weights)},
+        **{f"bias_{layer}": bias for layer, bias in enumerate(network.biases)},
+    }
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def load(path: AnyPath) -> Network:
+    """The policy in a weights file or in a Stable-Baselines3 zip."""
+    if not str(path).strip():
+        raise CoinsError("learned: needs a file, as in learned:runs/first/policy.npz.")
+    data, name = read_bytes(path, "weights file", LIMIT), _name_of(Path(path))
+    try:
+        archive = open_archive(data)
+        if "policy.pth" in archive.namelist():
+            return from_sb3_zip(archive, name)
+        return _from_npz(data, name)
+    except CoinsError as error:
+        raise CoinsError(f"Cannot use the weights file {path}. {error}") from None
+    except Exception as error:  # zipfile, zlib, NumPy and torch each fail in many ways
+        raise CoinsError(
+            f"The weights file {path} is damaged, or is neither a policy.npz nor an SB3 zip."
+        ) from error
+
+
+def _name_of(path: Path) -> str:
+    """Every run calls its weights policy.npz, so those go by the name of the run's folder."""
+    return path.stem if path.stem != "policy" else path.absolute().parent.name or path.stem
+
+
+def _from_npz(data: bytes, name: str) -> Network:
+    # A number too large for float32 becomes infinite, which Network refuses.
+    with np.load(io.BytesIO(data), allow_pickle=False) as arrays, np.errstate(over="ignore"):
+        if (found := str(arrays["format"])) != FORMAT:
+            raise CoinsError(f"Its format is {found[:40]!r}, and this release reads {FORMAT!r}.")
+        if (version := int(arrays["observation_version"])) != OBSERVATION_VERSION:
+            raise CoinsError(
+                f"It was trained on observation version {version}, "
+                f"and this release has version {OBSERVATION_VERSION}."
+            )
+        layers = range(sum(key.startswith("weight_") for key in arrays))
+        weights, biases = (
+            [arrays[f"{kind}_{layer}"].astype(np.float32, casting="same_kind") for layer in layers]
+            for kind in ("weight", "bias")
+        )
+        return Network(weights, biases, str(arrays["activation"]), name)

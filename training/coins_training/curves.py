@@ -1,0 +1,36 @@
+"""The picture of a run's learning curves."""
+
+from pathlib import Path
+from typing import TypedDict
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from coins_env.files import replacing
+from coins_training.evaluation import Results, baseline_mean
+
+
+class Point(TypedDict):
+    steps: int
+    training_score: float | None  # None until a game has ended
+    results: Results
+
+
+def draw(curve: list[Point], path: Path) -> None:
+    figure = Figure(figsize=(11, 4.2), layout="constrained")
+    scores, thefts = figure.subplots(1, 2, sharex=True)
+    steps = [point["steps"] for point in curve]
+    for axes, fact, title in ((scores, "score", "Score"), (thefts, "thefts", "Thefts")):
+        for name in curve[0]["results"]:
+            values = [point["results"][name][fact] for point in curve]
+            axes.plot(steps, values, marker=".", linewidth=1, label=f"against {name}")
+        axes.set(title=f"{title} per game", xlabel="training steps")
+        axes.xaxis.set_major_formatter(EngFormatter())
+        axes.grid(alpha=0.3)
+    means = [baseline_mean(point["results"]) for point in curve]
+    scores.plot(steps, means, color="black", linewidth=2.5, label="mean of the baselines")
+    training = [point["training_score"] for point in curve]
+    scores.plot(steps, training, color="grey", linestyle="--", label="training games")
+    figure.legend(*scores.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=110)
