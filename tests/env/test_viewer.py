@@ -77,6 +77,7 @@ def test_it_plays_at_24_ticks_a_second_and_stops_on_the_end_card(tab, show, repl
     paused_at = tick(tab)
     assert paused_at in (23, 24)  # by where the browser's own frames fall
     check_frame(tab, replay["frames"][paused_at])
+    expect(tab.locator("#walker0")).to_have_css("transition-duration", "0.125s")  # 3 ticks a step
     tab.get_by_role("button", name="Pause").click()
     tab.clock.run_for(500)
     assert tick(tab) == paused_at
