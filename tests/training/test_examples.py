@@ -1,0 +1,71 @@
+import os
+import re
+import runpy
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+from coins_agents import load_policy
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "training" / "examples"
+
+
+def last_number(text):
+    return float(re.findall(r"-?\d+\.\d+", text)[-1])
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        return runpy.run_path(str(EXAMPLES / name)), capsys.readouterr().out
+
+    return run
+
+
+def in_own_environment(requirement, script, *arguments):
+    """RLlib pins an older Gymnasium, so each heavy library gets an environment to itself."""
+    folder = ROOT / f".venv-{script.partition('_')[0]}"
+    python = folder / "bin" / "python"
+    if not python.exists():
+        venv.create(folder, with_pip=True)
+    install = [python, "-m", "pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt"]
+    subprocess.run([*install, "torch"], check=True)
+    subprocess.run([*install, "--editable", ROOT, requirement], check=True)
+    # Without the second, Ray would look for this machine's outside address, and listen on it.
+    local = {"RAY_ADDRESS": "local", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    command = [python, EXAMPLES / script, *arguments]
+    return subprocess.check_output(command, env=os.environ | local, text=True)
+
+
+def test_sb3_on_the_native_vec_env(example):
+    _, printed = example("sb3_native.py", "--steps", "20000", "--out", "mine.npz")
+    assert last_number(printed) > 5
+    assert load_policy("learned:mine.npz").name == "mine"
+
+
+def test_sb3_through_supersuit(example):
+    names, printed = example("sb3_supersuit.py", "--steps", "4096")
+    assert names["model"].num_timesteps == 4096
+    assert printed.startswith("Mean score against honest: ")
+
+
+@pytest.mark.slow
+def test_torchrl():
+    printed = in_own_environment("torchrl", "torchrl_ppo.py", "--rounds", "10")
+    shares = [int(share) for share in re.findall(r"take_any: (\d+)%", printed)]
+    assert len(shares) == 10
+    assert shares[-1] > shares[0] + 10  # selfish self-play learns to take any coin
+
+
+@pytest.mark.slow
+def test_rllib():
+    printed = in_own_environment("ray[rllib]", "rllib_independent.py", "--rounds", "2")
+    scores = re.findall(r"Mean scores: (\S+) and (\S+)", printed)
+    assert len(scores) == 2
+    assert all(-5 < float(score) < 20 for pair in scores for score in pair)
