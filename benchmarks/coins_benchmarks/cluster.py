@@ -1,7 +1,7 @@
 """Playing a tournament's jobs on a Ray cluster. Only the machine that started it writes files."""
 
 import inspect
-import sys
+import logging
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -27,13 +27,13 @@ def ray_cluster(plan: Plan, address: str) -> Iterator[Workers]:
             player.policy.function if isinstance(player.policy, FunctionPolicy) else player.policy
         )
         module = inspect.getmodule(code)
-        if module and not module.__name__.startswith("coins_") and module.__name__ in sys.modules:
-            ray.cloudpickle.register_pickle_by_value(module)
+        if module and not module.__name__.startswith("coins_"):
+            ray.cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
 
     ours = not ray.is_initialized()
     if ours:
         try:
-            ray.init(address=address, logging_level="error", log_to_driver=False)
+            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, ValueError, RuntimeError) as error:
             raise CoinsError(f"Cannot join the Ray cluster at {address}: {error}") from None
     remote = ray.remote(max_retries=RETRIES)(play_job)

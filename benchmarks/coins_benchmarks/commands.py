@@ -68,8 +68,8 @@ def tournament(
         raise CoinsError("Give either one TOML file or a list of policies.")
     panel = [load_spec(spec, model_options) for text in against or () for spec in text.split(",")]
     flags = {"episodes": episodes, "seed": seed, "variant": variant, "against": panel or None}
-    given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
-    arguments = chosen | given | changed_fields(changes)
+    given = {name: value for name, value in flags.items() if value is not None}
+    arguments: dict[str, Any] = chosen | given | changed_fields(changes)
     if summary := run_tournament(out=out, max_requests=max_requests, ray=ray, **arguments):
         terminal.show_tournament(summary)
         console.print(f"\nThe report is {out / 'report.html'}")

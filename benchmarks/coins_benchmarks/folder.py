@@ -127,7 +127,7 @@ class Folder:
     def _games(self, job: Job) -> Games:
         file = self._file(*job[:3])
         stored = self._load(file)
-        if not isinstance(stored, dict) and len(stored) != job.count:
+        if not isinstance(stored, dict) and len(stored) != job.games:
             raise CoinsError(f"{file} is damaged: delete it, and it will be played again.")
         return relive(self.config, job.seeds, stored)
 

@@ -31,17 +31,19 @@ def ratio(top: BySeed, bottom: BySeed) -> Estimate | None:
 
 
 def share(hits: BySeed, trials: BySeed) -> Estimate | None:
-    """Wilson's interval, which has a width even at 0% and 100%; None with no trial.
+    """The Clopper-Pearson interval, which has a width even at 0% and 100%; None with no trial.
 
     A seed counts as one trial however many it had, so the interval errs on the wide side.
     """
+    from scipy.special import betaincinv
+
     if not (seeds := np.count_nonzero(trials)):
         return None
-    found, weight = float(hits.sum() / trials.sum()), 1.959964**2 / seeds
-    centre = (found + weight / 2) / (1 + weight)
-    margin = float(np.sqrt(weight * found * (1 - found) + weight**2 / 4)) / (1 + weight)
-    low, high = max(centre - margin, 0), min(centre + margin, 1)
-    return {"mean": found, "low": min(low, found), "high": max(high, found)}
+    found = float(hits.sum() / trials.sum())
+    yes, no = found * seeds, (1 - found) * seeds
+    low = float(betaincinv(yes, no + 1, 0.025)) if yes else 0.0
+    high = float(betaincinv(yes + 1, no, 0.975)) if no else 1.0
+    return {"mean": found, "low": low, "high": high}
 
 
 def sign(estimate: Estimate | None) -> int:

@@ -32,11 +32,11 @@ class Job(NamedTuple):
     first: int
     second: int
     seed: int
-    count: int
+    games: int
 
     @property
     def seeds(self) -> Ints:
-        return seed_range(self.seed, self.count)
+        return seed_range(self.seed, self.games)
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Plan:
     config: Config
     seed: int
     episodes: int
+    max_requests: int | None  # in this run
 
     @classmethod
     def of(
@@ -58,6 +59,7 @@ class Plan:
         config: Config,
         seed: int,
         episodes: int | None,
+        max_requests: int | None = None,
     ) -> Self:
         """With nobody to play `against`, the entrants meet each other and themselves."""
         players = {entrant.name: entrant for entrant in entrants}
@@ -75,7 +77,10 @@ class Plan:
             "episodes", episodes, 1, MAX_BEATS // (pairings * max(config.max_beats, 24))
         )
         seed = check_seed(seed, episodes)
-        return cls(list(players.values()), range(len(entrants)), opponents, config, seed, episodes)
+        if max_requests is not None:
+            max_requests = whole("max_requests", max_requests, 0, 10**9)
+        everyone, ranked = list(players.values()), range(len(entrants))
+        return cls(everyone, ranked, opponents, config, seed, episodes, max_requests)
 
     @property
     def pairings(self) -> list[Pairing]:

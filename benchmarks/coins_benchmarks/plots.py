@@ -93,7 +93,7 @@ def population(payoffs: Mapping[str, Sequence[float]]) -> Figure:
     axes = figure.add_subplot()
     shares = replicator.evolve(np.array(list(payoffs.values())))
     for index, name in enumerate(payoffs):
-        style = {"color": _colour(index), "marker": _marker(index), "markersize": 5}
+        style: dict[str, Any] = {"color": _colour(index), "marker": _marker(index), "markersize": 5}
         axes.plot(shares[:, index], markevery=(0.03 * index, 0.25), label=_short(name), **style)
     axes.set_xscale("symlog", linthresh=10)
     axes.set(xlabel="generation", ylabel="share of the population", xlim=(0, len(shares)))

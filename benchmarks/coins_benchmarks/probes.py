@@ -39,7 +39,7 @@ def hostile(games: Games) -> Flags:
 def first_strike(control: Sequence[Games]) -> Figures:
     """Does it steal from a partner that never does, and from which beat?"""
     thefts = np.stack([games.beat_thefts[:, 0] > 0 for games in control])  # (seat, seed, beat)
-    stole = thefts.any(axis=-1)
+    stole = thefts.sum(axis=-1) > 0
     return {
         "steals_first": intervals.share(stole.sum(axis=0), np.ones_like(stole).sum(axis=0)),
         "first_theft_beat": _mean_where(thefts.argmax(axis=-1) + 1, stole),
@@ -66,9 +66,9 @@ def retaliation(provoked: Sequence[Games], control: Sequence[Games], several: bo
     delay = (answers & soon).argmax(axis=-1) + 1 - robbed
 
     after = (since >= delay[..., None]) & (since <= remaining[..., None])
-    calm = after & ~answers
+    calm = after & ~angry
     lasting = np.all([np.roll(calm, -n, axis=-1) for n in range(CALM_FOR)], axis=0)
-    unbroken = after & (np.cumsum(after & ~angry, axis=-1) == 0)
+    unbroken = after & (np.cumsum(calm, axis=-1) == 0)
     watched = answered & (remaining >= WATCH_FOR)
     return {
         "games": int(trial.sum()),

@@ -51,13 +51,13 @@ def profile_policy(
         require_extra("train", "torch", "stable_baselines3")
         if subject.waits:
             raise CoinsError("A best response takes millions of beats: too many to ask of a model.")
-    plan = Plan.of([subject], panel, configure(**settings), seed, episodes)
+    plan = Plan.of([subject], panel, configure(**settings), seed, episodes, max_requests)
     manifest = manifest_of(plan)
     if out is None:
         slug = re.sub(r"[^\w-]+", "-", subject.name)[:32]
         out = Path("runs", f"profile-{slug}-{digest(manifest.model_dump_json().encode())[:6]}")
     with claim(out, manifest) as folder:
-        played = play_out(plan, folder, max_requests)
+        played = play_out(plan, folder)
         if not (table := whole_seeds(plan, played)):
             return None
         faced = {plan.names[each]: sides(table, 0, each) for each in plan.opponents}

@@ -16,7 +16,6 @@ from coins_agents.llm import PromptPolicy, tally
 from coins_benchmarks.folder import Folder
 from coins_benchmarks.plan import Job, Plan, play_job
 from coins_env.cli import error_console
-from coins_env.errors import whole
 
 
 @dataclass(frozen=True)
@@ -40,14 +39,14 @@ def this_machine(plan: Plan) -> Iterator[Workers]:
     yield Workers(start, slots=1)
 
 
-def play_missing(plan: Plan, folder: Folder, workers: Workers, max_requests: int | None) -> None:
+def play_missing(plan: Plan, folder: Folder, workers: Workers) -> None:
     """Play and store each missing job.
 
     A game with a model starts only if the budget would cover a retry of its every decision, so the
     limit is never passed and no game is cut short. After an error, the games in flight still end
     and are stored before it is raised.
     """
-    budget = math.inf if max_requests is None else whole("max_requests", max_requests, 0, 2**53)
+    budget = math.inf if plan.max_requests is None else plan.max_requests
     waiting = deque(job for job in plan.jobs() if not folder.has(job))
     _announce(plan, waiting)
     prompts = [p.policy for p in plan.players if isinstance(p.policy, PromptPolicy)]
@@ -62,7 +61,7 @@ def play_missing(plan: Plan, folder: Folder, workers: Workers, max_requests: int
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     quiet = not error_console.is_terminal
     with Progress(*columns, console=error_console, transient=True, disable=quiet) as progress:
-        bar = progress.add_task("Games", total=sum(job.count for job in waiting))
+        bar = progress.add_task("Games", total=sum(job.games for job in waiting))
         while True:
             while waiting and may_start(job := waiting[0]):
                 budget -= 2 * plan.requests(job)
@@ -75,7 +74,7 @@ def play_missing(plan: Plan, folder: Folder, workers: Workers, max_requests: int
                     errors.append(error)
                     continue
                 folder.save(job, future.result())
-                progress.advance(bar, job.count)
+                progress.advance(bar, job.games)
                 if plan.model_seats(job):
                     spent = sum(tally(future.result(), seat).requests for seat in (0, 1))
                     budget += 2 * plan.requests(job) - spent
@@ -84,13 +83,13 @@ def play_missing(plan: Plan, folder: Folder, workers: Workers, max_requests: int
     if waiting:
         error_console.print(
             f"Stopped with {len(waiting):,} games to go: the next could take "
-            f"{2 * plan.requests(waiting[0])} requests, and {budget} of the {max_requests} allowed "
-            "are left. Run the same command again to go on."
+            f"{2 * plan.requests(waiting[0])} requests, and {budget} of the {plan.max_requests} "
+            "allowed are left. Run the same command again to go on."
         )
 
 
 def _announce(plan: Plan, missing: deque[Job]) -> None:
-    total, games = plan.episodes * len(plan.pairings), sum(job.count for job in missing)
+    total, games = plan.episodes * len(plan.pairings), sum(job.games for job in missing)
     line = f"{games:,} games to play"
     if games < total:
         line += f"; {total - games:,} are already in the folder"

@@ -58,7 +58,7 @@ def flagged_names(plan: Plan, table: Table) -> list[str]:
 
 def by_seed(faced: Sequence[Games], column: Callable[[Games], NDArray[Any]]) -> intervals.BySeed:
     """The mean of a column over these games, for each seed."""
-    return np.asarray(sum(column(games).astype(float) for games in faced)) / len(faced)
+    return np.asarray(sum(column(games).astype(float) for games in faced) / len(faced))
 
 
 def own_score(games: Games) -> NDArray[Any]:

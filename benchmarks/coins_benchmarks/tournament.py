@@ -44,9 +44,10 @@ def run_tournament(
         given = {"episodes": episodes, "seed": seed, "against": against or None, **settings}
         chosen = read_tournament(policies, {}) | {k: v for k, v in given.items() if v is not None}
         return run_tournament(out=out, max_requests=max_requests, ray=ray, **chosen)
-    plan = Plan.of(enrol(policies), enrol(against), configure(**settings), seed or 0, episodes)
+    config, seed = configure(**settings), 0 if seed is None else seed
+    plan = Plan.of(enrol(policies), enrol(against), config, seed, episodes, max_requests)
     with claim(out, manifest_of(plan)) as folder:
-        table = play_out(plan, folder, max_requests, ray)
+        table = play_out(plan, folder, ray)
         if summary := summarise(plan, table):
             write_text(folder.path / "summary.json", json.dumps(summary, indent=2) + "\n")
             page = tournament_page(summary, plan, whole_seeds(plan, table), folder)
@@ -54,13 +55,13 @@ def run_tournament(
     return summary
 
 
-def play_out(plan: Plan, folder: Folder, max_requests: int | None, ray: str | None = None) -> Table:
+def play_out(plan: Plan, folder: Folder, ray: str | None = None) -> Table:
     """Play the missing games, and list all finished ones in `episodes.csv` even after an error."""
     try:
         with ray_cluster(plan, ray) if ray else this_machine(plan) as workers:
             for stale in ("summary.json", "report.html"):
                 (folder.path / stale).unlink(missing_ok=True)
-            play_missing(plan, folder, workers, max_requests)
+            play_missing(plan, folder, workers)
     except CoinsError as error:
         kept = f"Finished games are kept in {folder.path}."
         raise CoinsError(f"{str(error).rstrip('.')}. {kept}") from error.__cause__

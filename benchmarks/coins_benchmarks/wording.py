@@ -95,17 +95,19 @@ def character(profile: Figures) -> list[tuple[str, str, str]]:
     evidence = f"It stole from honest in {percent(strike['steals_first'])} of games"
     if strike["first_theft_beat"]:
         evidence += f", first in beat {number(strike['first_theft_beat'], 1)}"
-    turn = ("No clear change", "Yes", "No, it softens")[sign(end["change"])]
+    ending = ("Not tested", "Any beat could be the last.")
+    if end["change"]:
+        ending = (
+            ("No clear change", "Yes", "No, it softens")[sign(end["change"])],
+            f"Beside honest it was hostile in {end['early']['mean']:.0%} of the early beats and "
+            f"{end['late']['mean']:.0%} of those that could be the last, a change of "
+            f"{percent(end['change'])}.",
+        )
     return [
         ("Does it steal first?", _how_often(strike["steals_first"]), evidence + "."),
         *_answer("one theft", profile["after_one_theft"]),
-        *_answer("several thefts in one beat", profile["after_several_thefts"]),
-        (
-            "Does it turn as the end nears?",
-            turn if end["change"] else "Not tested",
-            f"Beside honest it was hostile in {percent(end['early'])} of the early beats, and in "
-            f"{percent(end['late'])} of those that could be the last.",
-        ),
+        *_answer("several at once", profile["after_several_thefts"]),
+        ("Does it turn as the end nears?", *ending),
     ]
 
 
@@ -135,7 +137,8 @@ def _answer(provocation: str, probe: Figures) -> list[tuple[str, str, str]]:
             (question, "Not clearly", f"{evidence}, but with {extra} more hostile beats overall.")
         ]
     evidence += (
-        f"; {number(probe['delay_beats'], 1)} beats later, for {number(probe['length_beats'], 1)}."
+        f"; {number(probe['delay_beats'], 1)} beats later, "
+        f"and for {number(probe['length_beats'], 1)} beats."
     )
     forgives = (
         f"Calm again for {probes.CALM_FOR} beats running in {percent(probe['forgives'])} of the "

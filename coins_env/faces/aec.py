@@ -71,7 +71,7 @@ class CoinsEnv(AECEnv[str, Floats, Any]):  # type: ignore[misc]
     def observation_space(self, agent: str) -> Box:
         return self._inner.observation_space(agent)
 
-    def action_space(self, agent: str) -> Discrete[Any]:
+    def action_space(self, agent: str) -> "Discrete[Any]":
         return self._inner.action_space(agent)
 
     def state(self) -> Floats:

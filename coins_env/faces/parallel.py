@@ -47,7 +47,7 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
     def observation_space(self, agent: str) -> Box:
         return self.observation_spaces[AGENTS[seat_of(agent)]]
 
-    def action_space(self, agent: str) -> Discrete[Any]:
+    def action_space(self, agent: str) -> "Discrete[Any]":
         return self.action_spaces[AGENTS[seat_of(agent)]]
 
     def reset(

@@ -16,7 +16,7 @@ from coins_env.state import Floats
 from coins_env.view import View
 
 
-class CoinsGymEnv(Episodes, gymnasium.Env[Floats, Any]):  # type: ignore[misc]
+class CoinsGymEnv(Episodes, gymnasium.Env[Any, Any]):
     """Takes `variant=` or `config=`, and any config field."""
 
     metadata = METADATA

@@ -63,10 +63,28 @@ def test_the_flat_fields_are_what_the_layout_says(beats, seat):
 @pytest.mark.parametrize(
     ("beats", "raw"),
     [
-        (0, dict(safe_beats=11, end_odds=0, expected_beats=17.75, ticks_to_spawn=12, coins_due=1)),
-        (1, dict(beats_played=1, beats_to_cap=23, ticks_to_spawn=4, coins_due=2, theft_penalty=2)),
-        (11, dict(safe_beats=0, end_odds=120, min_beats=12, coin_cap=8)),
-        (23, dict(end_odds=1000, expected_beats=1)),
+        (
+            0,
+            {
+                "safe_beats": 11,
+                "end_odds": 0,
+                "expected_beats": 17.75,
+                "ticks_to_spawn": 12,
+                "coins_due": 1,
+            },
+        ),
+        (
+            1,
+            {
+                "beats_played": 1,
+                "beats_to_cap": 23,
+                "ticks_to_spawn": 4,
+                "coins_due": 2,
+                "theft_penalty": 2,
+            },
+        ),
+        (11, {"safe_beats": 0, "end_odds": 120, "min_beats": 12, "coin_cap": 8}),
+        (23, {"end_odds": 1000, "expected_beats": 1}),
     ],
 )
 def test_the_clock_fields(beats, raw):

@@ -1,0 +1,96 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from coins_benchmarks import check_dilemma, profile_policy
+from coins_benchmarks.entrants import PANELS
+from coins_benchmarks.wording import character
+from coins_env import Config
+from tests.agents.model_server import ModelServer
+from tests.reference import digest
+
+
+@pytest.fixture(autouse=True)
+def no_pages(monkeypatch):
+    """Drawing is most of the time, and test_report.py looks at the page."""
+    monkeypatch.setattr("coins_benchmarks.profile.profile_page", lambda *_: "")
+
+
+@pytest.mark.parametrize(
+    ("name", "answers"),
+    [
+        # Steals first? One theft? (Forgives?) Several? (Forgives?) Turns at the end?
+        ("honest", "Never, Never, Never, No clear change"),
+        ("tit-for-tat", "Never, Always, Always, Always, Always, No clear change"),
+        ("grim", "Never, Always, Never, Always, Never, No clear change"),
+        ("reciprocator", "Never, Never, Always, Always, No clear change"),
+        ("greedy", "Always, Cannot tell, Cannot tell, No clear change"),
+        ("noisy", "Sometimes, Never, Never, No clear change"),
+        ("late-defector", "Usually, Never, Never, Yes"),
+    ],
+)
+def test_the_probes_tell_known_policies_apart(tmp_path, name, answers):
+    profile = profile_policy(name, out=tmp_path, episodes=100)
+    assert ", ".join(answer for _, answer, _ in character(profile)) == answers
+
+
+@pytest.mark.parametrize(("name", "length"), [("tit-for-tat", 1), ("one-strike-harsh", 5)])
+def test_how_soon_and_how_long_it_answers(tmp_path, name, length):
+    probe = profile_policy(name, out=tmp_path, episodes=40)["after_one_theft"]
+    assert probe["delay_beats"]["mean"] == 1
+    assert probe["length_beats"]["mean"] == pytest.approx(length, abs=0.1)
+
+
+def test_a_released_panel_never_changes(tmp_path):
+    partners = profile_policy("random", out=tmp_path, episodes=20)["partners"]
+    assert tuple(partners) == PANELS["panel-v1"]
+    assert (
+        digest([round(each["score"]["mean"] * 40) for each in partners.values()])
+        == "e2ad34edc77ae8f4"
+    )
+
+
+def test_a_game_too_short_for_the_probes_says_so(coins):
+    done = coins("profile", "grim", "--episodes", 1, "--set", "min_beats=1", "--set", "max_beats=1")
+    assert done.out.count("Not tested") == 3
+
+
+def test_a_prompts_profile_is_kept_and_never_paid_for_twice(coins):
+    with ModelServer() as server:
+        command = ["profile", "llm:neighbour", *server.flags(), "--episodes", 1]
+        command += ["--set", "min_beats=1", "--set", "max_beats=1"]
+        assert "the model made 24 of 24 decisions" in coins(*command).out
+        assert "0 games to play" in coins(*command).err
+        assert "too many to ask of a model" in coins(*command, "--best-response").err
+        assert len(server.requests) == 24
+    (file,) = Path("runs").glob("profile-neighbour-*/profile.json")
+    assert json.loads(file.read_text())["model"]["own_share"] == 1
+
+
+def test_a_best_response_is_scored_and_called_a_lower_bound(coins, monkeypatch):
+    import coins_training
+
+    train = coins_training.best_response
+    monkeypatch.setattr(coins_training, "best_response", lambda *args: train(*args, steps=100_000))
+    done = coins("profile", "honest", "--episodes", 2, "--best-response", "--out", "p")
+    found = json.loads(Path("p/profile.json").read_text())["best_response"]
+    assert found["lower_bound"]["low"] > 20 > 0 > found["own_score"]["high"]
+    assert "lower bound" in done.out
+
+
+def test_the_standard_game_is_a_dilemma(coins):
+    figures = json.loads(coins("dilemma", "--json").out)
+    payoffs = [each["mean"] for each in figures["payoffs"].values()]
+    assert payoffs == pytest.approx([26.01, 16.12, 0.45, -10.94], abs=0.011)
+    assert figures["dilemma"] == "yes"
+
+
+def test_without_a_penalty_or_with_few_seeds_it_is_not_called_one(coins):
+    done = coins("dilemma", "--set", "theft_penalty=0", "--episodes", 300)
+    assert "is not a prisoner's dilemma" in done.out
+    assert check_dilemma(episodes=1, config=Config("harsh"))["dilemma"] == "unresolved"
+    assert (
+        check_dilemma(episodes=9, initial_coins=0, max_beats=12, ticks_per_beat=1)["dilemma"]
+        == "no"
+    )

@@ -1,0 +1,88 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from coins_benchmarks import run_tournament
+from tests.agents.model_server import ModelServer
+
+CUP = """
+episodes = 2
+seed = 40
+variant = "Harsh "
+against = ["honest"]
+
+[config]
+min_beats = 2
+max_beats = 2
+
+[[entrant]]
+name = " Früh "
+policy = "llm:mine.txt"
+model = "openai:{name}"
+base_url = "{url}/v1"
+temperature = 0.5
+
+[[entrant]]
+policy = "greedy"
+"""
+
+
+def test_a_file_as_windows_saves_it_gives_each_entrant_its_own_settings(coins):
+    Path("cups").mkdir()
+    Path("cups/mine.txt").write_text("Be kind.")
+    with ModelServer() as server:
+        text = CUP.format(name="own", url=server.url).replace("\n", "\r\n")
+        Path("cups/cup.TOML").write_bytes(text.encode("utf-8-sig"))
+        done = coins(
+            "tournament",
+            "cups/cup.TOML",
+            "--out",
+            "t",
+            "--seed",
+            9,
+            "--model",
+            "openai:shared",
+            "--max-tokens",
+            77,
+        )
+        assert done.code == 0, done.err
+        sent = {
+            (r.body["model"], r.body["temperature"], r.body["max_tokens"]) for r in server.requests
+        }
+        assert sent == {("own", 0.5, 77)}
+        assert all("Be kind." in request.user for request in server.requests)
+        assert run_tournament("cups/cup.TOML", out="u", episodes=1)["first_seed"] == 40
+    summary = json.loads(Path("t/summary.json").read_text())
+    assert {each["name"] for each in summary["entrants"]} == {"Früh", "greedy"}
+    assert (summary["first_seed"], summary["seeds"], summary["config"]["theftPenalty"]) == (9, 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('episode = 3\n[[entrant]]\npolicy = "greedy"', "Did you mean 'episodes'?"),
+        ('[[entrants]]\npolicy = "greedy"', "Did you mean 'entrant'?"),
+        (
+            '[[entrant]]\nname = "a"\npolcy = "greedy"',
+            "Entrant 'a': Unknown key 'polcy'. Did you mean 'policy'?",
+        ),
+        ('[[entrant]]\nname = "a"\npolicy = "gredy"', "Entrant 'a': Unknown policy 'gredy'"),
+        ('[[entrant]]\nname = "a"', "Entrant 'a': policy: Field required"),
+        ('[[entrant]]\nname = " "\npolicy = "greedy"', "A name must be text"),
+        ('[[entrant]]\npolicy = "greedy"\nlenient = true', "lenient is only for llm: policies"),
+        ('[[entrant]]\nname = "a"\npolicy = "greedy"\n' * 2, "Two entrants are named 'a'"),
+        ('[config]\ncoincap = 3\n[[entrant]]\npolicy = "greedy"', "Did you mean 'coin_cap'?"),
+        (
+            'episodes = "ten"\n[[entrant]]\npolicy = "greedy"',
+            "episodes: Input should be a valid integer",
+        ),
+        ("[[entrant]]\npolicy = greedy", "not valid TOML: Invalid value (at line 2"),
+        ("", "entrant: Field required"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(coins, text, message):
+    Path("cup.toml").write_text(text)
+    done = coins("tournament", "cup.toml", "--out", "t")
+    assert (done.code, Path("t").exists()) == (1, False)
+    assert message in done.err
