@@ -28,6 +28,8 @@ def start(job: Callable[[], Result]) -> Future[Result]:
 
 def for_each(job: Callable[[int], Result], count: int, threads: int) -> list[Result]:
     """`job(0)` to `job(count - 1)`, `threads` at a time. After an error or Ctrl-C, none begins."""
+    if min(count, threads) == 1:
+        return [job(index) for index in range(count)]
     waiting = deque(range(count))
     results: dict[int, Result] = {}
 

@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 from coins_agents import background
 from coins_agents.llm import ModelOptions
 from coins_agents.specs import PolicyLike, load_policy
-from coins_env import CoinsError, Config, Order, Policy
+from coins_env import CoinsError, Config, Order, Orders, Policy
 from coins_env.config import configure
 from coins_env.game import Game
 from coins_env.policy import ask
@@ -37,15 +37,15 @@ def run_beats(
 ) -> Iterator[list[Order]]:
     """Play `game` to its end, or to the first close past `deadline`. Yields each beat's orders.
 
-    A policy whose `waits` is true waits on something outside, so it is asked on a thread of its own
-    while the other seat decides. Any other is asked on the caller's thread.
+    A policy whose `waits` is true waits on something outside. One such is asked on another thread,
+    while the other seat decides on the caller's.
     """
     while not game.over:
-        questions = [partial(ask, policy, game.view(seat)) for seat, policy in enumerate(policies)]
-        answers = [
-            background.start(question).result if getattr(policy, "waits", False) else question
-            for policy, question in zip(policies, questions, strict=True)
+        answers: list[Callable[[], Orders]] = [
+            partial(ask, policy, game.view(seat)) for seat, policy in enumerate(policies)
         ]
+        if waiting := [seat for seat in (0, 1) if getattr(policies[seat], "waits", False)]:
+            answers[waiting[-1]] = background.start(answers[waiting[-1]]).result
         orders = [answer()[0] for answer in answers]
         game.play(orders)
         if time.monotonic() > deadline:

@@ -16,8 +16,7 @@ def _flag(name: str, kind: Any, metavar: str | None, meaning: str) -> inspect.Pa
     option = typer.Option(
         f"--{name.replace('_', '-')}",
         metavar=metavar,
-        help=meaning,
-        show_default=str(default) if default else False,
+        help=f"{meaning} {default} by default." if default else meaning,
         rich_help_panel="For llm: policies",
     )
     annotation = Annotated[kind | None, option]
@@ -32,7 +31,7 @@ _FLAGS = (
     _flag("lenient", bool, None, "Accept prose or a code fence before the reply's JSON."),
     _flag("reply_schema", str, "full|intent", "Have the server enforce the reply's JSON schema."),
     _flag("temperature", float, "T", "Left to the server unless given."),
-    _flag("max_tokens", int, "N", "The longest reply."),
+    _flag("max_tokens", int, "N", "The length limit of a reply."),
     _flag("request_timeout", float, "SECONDS", "The wall-clock limit of each attempt."),
     _flag("max_in_flight", int, "N", "The most requests in flight to one server."),
     _flag("requests_per_minute", int, "N", "The most requests to one server in any minute."),

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from coins_env.errors import CoinsError, first_problem, unknown
+from coins_env.errors import CoinsError, check_keys, first_problem
 
 _AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
@@ -54,9 +54,7 @@ class ModelOptions(
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> Self:
         """Options as a user gave them. Raises CoinsError."""
-        for name in options:
-            if name not in cls.model_fields:
-                raise unknown("model option", name, cls.model_fields)
+        check_keys("model option", options, cls.model_fields)
         try:
             return cls.model_validate(options)
         except ValidationError as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from functools import partial
 from typing import Any, Self
 
 from coins_agents import background
@@ -66,14 +67,11 @@ class PromptPolicy(Policy):
         return self  # it holds nothing of any game
 
     def __call__(self, view: View) -> Orders:
-        fallbacks = reciprocator(view)
-
-        def decide(room: int) -> Order:
-            return self._decide(view.to_json(room), Order(fallbacks[room], "fallback"))
-
+        decide = partial(self._decide, view)
         return Orders.of(background.for_each(decide, len(view), self.options.max_in_flight))
 
-    def _decide(self, seen: Observation, fallback: Order) -> Order:
+    def _decide(self, view: View, room: int) -> Order:
+        seen = view.to_json(room)
         prompt = compose(seen, self.strategy)
         attempts = [self._attempt(prompt, seen, 1)]
         if (error := attempts[0].error) and not error.fatal:
@@ -84,7 +82,7 @@ class PromptPolicy(Policy):
             self._give_up(seen, last.error)
         order = last.order and replace(last.order, source="llm" if len(attempts) == 1 else "retry")
         return replace(
-            order or fallback,
+            order or Order(reciprocator(view)[room], "fallback"),
             latency_ms=sum(attempt.latency_ms for attempt in attempts),
             extra={"attempts": [attempt.to_json() for attempt in attempts]},
         )
