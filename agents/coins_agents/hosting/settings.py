@@ -1,0 +1,76 @@
+"""The host's config: one JSON object, with the game's fields and the host's own."""
+
+import json
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, ValidationError
+from pydantic.alias_generators import to_camel
+
+from coins_env import CoinsError, Config
+from coins_env.config import JSON_FIELDS
+from coins_env.errors import first_problem, unknown
+from coins_env.seeds import MAX_SEED
+
+MOST_BYTES = 2**20
+_Text = Annotated[str, Field(min_length=1, max_length=1000)]
+_Seconds = Annotated[float, Field(ge=0, le=86_400)]
+_TWO = Field(min_length=2, max_length=2)
+
+
+class Player(BaseModel):
+    name: _Text
+
+
+class Settings(
+    BaseModel, frozen=True, strict=True, alias_generator=to_camel, arbitrary_types_allowed=True
+):
+    game: Config
+    tokens: Annotated[list[_Text], _TWO] = Field([], repr=False)
+    players: Annotated[list[Player], _TWO] = []
+    seed: Annotated[int, Field(ge=0, le=MAX_SEED)] | None = Field(None, repr=False)
+    num_agents: Literal[2] = 2
+    player_connect_timeout_seconds: _Seconds = 180
+    episode_timeout_seconds: Annotated[_Seconds, Field(gt=0)] = 1200
+    min_beat_seconds: _Seconds = 5
+    shutdown_grace_seconds: _Seconds = 20
+    model: _Text | None = None
+    llm_timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 12
+    max_output_tokens: Annotated[int, Field(ge=1, le=100_000)] = 500
+
+    @classmethod
+    def parse(cls, text: str, **overrides: Any) -> Self:
+        """Raises CoinsError, whose message never quotes a token. An override of None is none."""
+        try:
+            given = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise CoinsError(f"The config is not JSON: {error}.") from None
+        if not isinstance(given, dict):
+            raise CoinsError("The config must be one JSON object.")
+        fields = _respelled(given) | _respelled(overrides)
+        game = Config.from_json(fields, fields.get("variant", "standard"))
+        try:
+            return cls.model_validate(fields | {"game": game})
+        except ValidationError as error:
+            raise CoinsError(f"Bad config field {first_problem(error)}.") from None
+
+
+FIELDS = (
+    "variant",
+    *JSON_FIELDS,
+    *(to_camel(name) for name in Settings.model_fields if name != "game"),
+)
+
+
+def _respelled(given: dict[str, Any]) -> dict[str, Any]:
+    """The fields that have a value, in camelCase. The platform writes some in snake_case."""
+    known = {name.lower(): name for name in FIELDS}
+    fields: dict[str, Any] = {}
+    for key, value in given.items():
+        if (name := known.get(key.strip().lower().replace("_", ""))) is None:
+            raise unknown("config field", key, FIELDS)
+        if value is None:
+            continue
+        if name in fields and fields[name] != value:
+            raise CoinsError(f"The config gives {name} twice, with different values.")
+        fields[name] = value
+    return fields
