@@ -28,7 +28,7 @@ def example(tmp_path, monkeypatch, capsys):
     return run
 
 
-def in_own_environment(requirement, script, *arguments):
+def in_own_environment(requirement, script, *arguments, **variables):
     """RLlib pins an older Gymnasium, so each heavy library gets an environment to itself."""
     folder = ROOT / f".venv-{script.partition('_')[0]}"
     python = folder / "bin" / "python"
@@ -37,10 +37,8 @@ def in_own_environment(requirement, script, *arguments):
     install = [python, "-m", "pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt"]
     subprocess.run([*install, "torch"], check=True)
     subprocess.run([*install, "--editable", ROOT, requirement], check=True)
-    # Without the second, Ray would look for this machine's outside address, and listen on it.
-    local = {"RAY_ADDRESS": "local", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    command = [python, EXAMPLES / script, *arguments]
-    return subprocess.check_output(command, env=os.environ | local, text=True)
+    command, environment = [python, EXAMPLES / script, *arguments], os.environ | variables
+    return subprocess.check_output(command, env=environment, text=True)
 
 
 def test_sb3_on_the_native_vec_env(example):
@@ -64,8 +62,12 @@ def test_torchrl():
 
 
 @pytest.mark.slow
-def test_rllib():
-    printed = in_own_environment("ray[rllib]", "rllib_independent.py", "--rounds", "2")
+def test_rllib(tmp_path):
+    # Without this file Ray asks the clouds' metadata addresses, even with usage statistics off.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    local = {"HOME": str(tmp_path), "RAY_ADDRESS": "local"}
+    local["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this keeps it on 127.0.0.1
+    printed = in_own_environment("ray[rllib]", "rllib_independent.py", "--rounds", "2", **local)
     scores = re.findall(r"Mean scores: (\S+) and (\S+)", printed)
     assert len(scores) == 2
     assert all(-5 < float(score) < 20 for pair in scores for score in pair)

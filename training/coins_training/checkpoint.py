@@ -24,7 +24,7 @@ COUNTERS = ("num_timesteps", "_n_updates", "_n_calls")  # the last is DQN's alon
 
 def save(learner: Learner, curve: list[Point], path: Path) -> None:
     model = learner.model
-    _, key, position, *_ = np.random.get_state()
+    kind, key, *rest = np.random.get_state()
     league = [member for member in learner.env.pool.snapshots if isinstance(member, Network)]
     state = {
         "format": FORMAT,
@@ -37,7 +37,7 @@ def save(learner: Learner, curve: list[Point], path: Path) -> None:
         "notes": learner.env.rooms.notes,
         "league": [(_tensors(member.weights), _tensors(member.biases)) for member in league],
         "torch_stream": torch.get_rng_state(),
-        "numpy_stream": (np.asarray(key).tolist(), position),
+        "numpy_stream": (kind, np.asarray(key).tolist(), *rest),
         "action_stream": model.action_space.np_random.bit_generator.state,
     }
     with replacing(path) as draft:
@@ -64,7 +64,7 @@ def restore(learner: Learner, path: Path) -> list[Point]:
         laps, memory.pos = divmod(model.num_timesteps // model.n_envs, memory.buffer_size)
         memory.full = laps > 0
     torch.set_rng_state(state["torch_stream"])
-    np.random.set_state(("MT19937", *state["numpy_stream"]))
+    np.random.set_state(state["numpy_stream"])
     model.action_space.np_random.bit_generator.state = state["action_stream"]
     return list(state["curve"])
 

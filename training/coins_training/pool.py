@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from coins_env.baselines import BUILT_IN
 from coins_env.errors import one_of
 from coins_env.state import Ints
 
-Opponents: TypeAlias = PolicyLike | Sequence[PolicyLike] | Mapping[PolicyLike, float]
+Opponents: TypeAlias = PolicyLike | Sequence[PolicyLike] | Mapping[Any, float]
 
 LEAGUE_SIZE = 8  # the newest members, who alone are drawn
 
@@ -69,7 +69,8 @@ class Pool:
         share = self._shares["league"] / min(max(members, 1), LEAGUE_SIZE)
         league = share * (np.arange(members) >= members - LEAGUE_SIZE)
         edges = np.cumsum([*self._weights, *league])
-        return np.searchsorted(edges[:-1], luck * edges[-1:].sum(), side="right")
+        drawn: Ints = np.searchsorted(edges[:-1], luck * edges[-1:], side="right")
+        return drawn
 
 
 def _weighted(opponents: Opponents) -> list[tuple[PolicyLike, float]]:

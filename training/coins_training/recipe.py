@@ -63,7 +63,7 @@ class Recipe(BaseModel):
     envs: int = Field(512, ge=2, le=2**16)
     rollout: int = Field(32, ge=1)
     gamma: Fraction = 1.0
-    learning_rate: Schedule = [2e-3, 0.0]
+    learning_rate: Schedule = [3e-3, 0.0]
     bfloat16: bool = False
     evaluation_seeds: int = Field(4000, ge=2, le=100_000)
 
@@ -85,16 +85,16 @@ class PPORecipe(Recipe):
     algorithm: str = "ppo"
     minibatch: int = Field(1024, ge=2)
     epochs: int = Field(2, ge=1, le=100)
-    gae_lambda: Fraction = 0.7
-    entropy: Schedule = [0.03, 0.003]
+    gae_lambda: Fraction = 0.8
+    entropy: Schedule = [0.05, 0.005]
 
 
 class A2CRecipe(Recipe):
     algorithm: str = "a2c"
     envs: int = Field(256, ge=2, le=2**16)
     rollout: int = Field(4, ge=1)
-    gae_lambda: Fraction = 0.9
-    entropy: Schedule = [0.03, 0.003]
+    gae_lambda: Fraction = 0.8
+    entropy: Schedule = [0.05, 0.005]
 
 
 class DQNRecipe(Recipe):

@@ -5,7 +5,7 @@ import argparse
 import torch
 from tensordict.nn import TensorDictModule
 from torch.distributions import Categorical
-from torchrl.envs import PettingZooWrapper
+from torchrl.envs import ExplorationType, PettingZooWrapper
 from torchrl.modules import MLP, ProbabilisticActor
 from torchrl.objectives import ClipPPOLoss
 from torchrl.objectives.value import GAE
@@ -26,19 +26,18 @@ def network(outputs: int, key: str) -> TensorDictModule:
 
 
 actor = ProbabilisticActor(
-    network(len(Intent), "logits"), ["logits"], distribution_class=Categorical, return_log_prob=True
+    network(len(Intent), "logits"),
+    ["logits"],
+    distribution_class=Categorical,
+    default_interaction_type=ExplorationType.RANDOM,
+    return_log_prob=True,
 )
 critic = network(1, "state_value")
 advantage = GAE(gamma=1.0, lmbda=0.7, value_network=critic)
 loss = ClipPPOLoss(actor, critic, normalize_advantage=True)
 optimizer = torch.optim.Adam(loss.parameters(), lr=2e-3)
-
-
-def act(state):
-    """TorchRL keeps both seats in one group, "player", which the actor takes as a batch."""
-    actor(state["player"])
-    return state
-
+# TorchRL keeps both seats in one group, "player", which the actor takes as a batch.
+act = TensorDictModule(lambda seats: actor(seats), ["player"], ["player"])
 
 for _ in range(arguments.rounds):
     with torch.no_grad():
