@@ -26,14 +26,15 @@ _LOOK = {
 }
 
 
-def replay_page(replays: Mapping[str, Replay]) -> str:
+def replay_page(replays: Mapping[str, Replay], *, loop: bool = False) -> str:
     """A page that plays these replays, with a chooser of their labels if there are several.
 
-    It fills its window or frame, and starts by itself only when it is not framed.
+    It fills its window or frame, and starts by itself only when it is not framed. With `loop`, it
+    starts in a frame too, and begins again a few seconds after each end.
     """
     if not replays:
         raise CoinsError("A page needs at least one replay.")
-    return _render(games=[_packed(label, replay) for label, replay in replays.items()])
+    return _render(games=[_packed(label, replay) for label, replay in replays.items()], loop=loop)
 
 
 def live_page(socket_path: str) -> str:

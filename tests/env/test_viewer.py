@@ -170,6 +170,18 @@ def test_fallbacks_are_marked_and_unknown_words_are_passed_over(tab, show, repla
     assert tab.locator(".badge").all_inner_texts() == ["fallback: timeout", "second try"]
 
 
+def test_a_loop_starts_in_a_frame_and_begins_again_after_the_end_card(tab, show, replay):
+    page = replay_page({"game": replay}, loop=True)
+    show(f'<iframe width=1000 height=600 srcdoc="{html.escape(page)}"></iframe>')
+    frame = tab.frame_locator("iframe")
+    expect(frame.get_by_role("button", name="Pause")).to_be_visible()
+    tab.clock.run_for(7000)  # the game lasts 5 s
+    expect(frame.locator("#end")).to_be_visible()
+    tab.clock.run_for(2000)
+    expect(frame.locator("#end")).to_be_hidden()
+    assert 20 < tick(frame) < 30
+
+
 def test_in_a_frame_it_waits_fits_and_offers_each_game(tab, show, replay):
     longest = played([[STEAL, CALM]] * 1000, seed=2**63 - 1, min_beats=1000, max_beats=1000)
     page = replay_page({"short": replay, "long": longest, "none": played([], reason="forfeit")})

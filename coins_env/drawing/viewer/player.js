@@ -1,5 +1,7 @@
 // The clock, and the controls and keys that move it.
 
+const END_CARD_SECONDS = 3; // before a loop begins again
+
 class Player {
   #charts = new Charts();
   #feed = new Feed();
@@ -7,8 +9,11 @@ class Player {
   #time = 0; // in ticks, with a fraction
   #playing = false;
   #request = 0;
+  #loop;
+  #secondsAtEnd = 0;
 
-  constructor() {
+  constructor({ loop = false } = {}) {
+    this.#loop = loop;
     $("play").onclick = () => this.#toggle();
     $("back").onclick = () => this.#stepBeats(-1);
     $("forward").onclick = () => this.#stepBeats(1);
@@ -71,12 +76,14 @@ class Player {
     const seconds = Math.min((now - before) / 1000, 0.5); // a hidden tab resumes where it was
     this.#time = Math.min(this.#time + seconds * this.#ticksPerSecond, this.#game.lastTick);
     if (this.#tick !== shown) this.#draw(false);
-    if (this.#finished) this.#play(false);
+    this.#secondsAtEnd = this.#finished ? this.#secondsAtEnd + seconds : 0;
+    if (this.#secondsAtEnd > END_CARD_SECONDS) this.#seek(0);
+    if (this.#finished && !this.#loop) this.#play(false);
     else this.#request = requestAnimationFrame((next) => this.#advance(now, next));
   }
 
   #toggle() {
-    if (this.#finished) this.#seek(0);
+    if (this.#finished && !this.#playing) this.#seek(0);
     this.#play(!this.#playing);
   }
 

@@ -5,10 +5,10 @@ async function unpack(packed) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-async function offerReplays(packedReplays) {
+async function offerReplays(packedReplays, loop) {
   const replays = await Promise.all(packedReplays.map(unpack));
-  const player = new Player();
-  const playing = self === top && !matchMedia("(prefers-reduced-motion: reduce)").matches;
+  const player = new Player({ loop });
+  const playing = (loop || self === top) && !matchMedia("(prefers-reduced-motion: reduce)").matches;
   const choose = (index) => player.load(new Game(replays[index]), { playing });
   if ($("chooser")) {
     $("chooser").append(...replays.map(({ label }) => html("option", {}, label)));
