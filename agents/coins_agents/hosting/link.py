@@ -20,6 +20,14 @@ def encode(message: dict[str, Any]) -> str:
     return json.dumps(message, separators=(",", ":"))
 
 
+def cut(transport: asyncio.Transport | None) -> None:
+    """End a connection now. With bytes unsent, closing would wait for the client to read them."""
+    if transport and transport.get_write_buffer_size():
+        transport.abort()
+    elif transport:
+        transport.close()
+
+
 class Link:
     def __init__(self, request: web.Request, who: str) -> None:
         self._request, self._who = request, who
@@ -53,8 +61,7 @@ class Link:
         finally:
             for task in tasks:
                 task.cancel()
-            if transport:
-                transport.abort()  # closing would wait for the client to read what is left
+            cut(transport)
         return self._socket
 
     async def _read(self, hear: Callable[[str | bytes], None]) -> None:

@@ -49,7 +49,7 @@ def replay_app(replay: Replay) -> web.Application:
     message = encode(replay | {"type": "replay"})
     routes = {
         "/replay": _stream(links, lambda link: link.send(message)),
-        "/client/replay": _page(replay_page({"replay": replay})),
+        "/client/replay": _page(replay_page({"replay": replay}, loop=True)),
     }
     return _app(routes, "client/replay", lambda: links)
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import signal
-import socket
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ from yarl import URL
 from coins_agents.commentary import model_accounts
 from coins_agents.hosting.delivery import Delivery
 from coins_agents.hosting.episode import Episode
+from coins_agents.hosting.link import cut
 from coins_agents.hosting.logs import log
 from coins_agents.hosting.model import Model
 from coins_agents.hosting.routes import game_app, replay_app
@@ -39,22 +39,27 @@ class Door:
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=GOODBYE_SECONDS)
         await runner.setup()
         try:
-            try:
-                await web.TCPSite(runner, self.host, self.port).start()
-            except OSError as error:
-                cause = (
-                    error.strerror
-                    if isinstance(error, socket.gaierror)
-                    else os.strerror(error.errno or 0)
-                )
-                raise CoinsError(
-                    f"Cannot listen on {self.host}:{self.port}: {cause}. Change --host or --port."
-                ) from None
-            host, port = runner.addresses[0][:2]
-            self.on_open(URL.build(scheme="http", host=_LOOPBACK_FOR.get(host, host), port=port))
+            self.on_open(await self._listen(runner))
             yield
         finally:
+            transports = (
+                [each.transport for each in runner.server.connections] if runner.server else []
+            )
             await runner.cleanup()
+            for transport in transports:
+                cut(transport)
+
+    async def _listen(self, runner: web.AppRunner) -> URL:
+        try:
+            await web.TCPSite(runner, self.host, self.port).start()
+        except (OSError, UnicodeError) as error:
+            number = getattr(error, "errno", None) or 0  # below 0 for a name that is unknown
+            cause = os.strerror(number) if number > 0 else "there is no such address"
+            raise CoinsError(
+                f"Cannot listen on {self.host}:{self.port}: {cause}. Change --host or --port."
+            ) from None
+        host, port = runner.addresses[0][:2]
+        return URL.build(scheme="http", host=_LOOPBACK_FOR.get(host, host), port=port)
 
 
 def stop_signal() -> asyncio.Future[None]:

@@ -1,0 +1,1 @@
+from tests.agents.hosting.harness import host  # noqa: F401

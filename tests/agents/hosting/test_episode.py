@@ -1,0 +1,235 @@
+"""Seats that come and go, models that are slow or down, and clients that do not keep up."""
+
+import socket
+import time
+
+import pytest
+from aiohttp import web
+
+from coins_agents import play
+from coins_agents.hosting import episode, link, routes
+from coins_agents.hosting.model import Model
+from coins_agents.llm import tally
+from tests.agents.hosting.harness import (
+    PATIENCE,
+    SteppedModel,
+    orders,
+    receive,
+    until_final,
+    wait_until,
+)
+from tests.agents.model_server import HANG_UP, STALL, TRICKLE, VALID, ModelServer, Status
+
+FOUR_BEATS = {"seed": 7, "min_beats": 4, "max_beats": 4}
+
+
+def test_with_nobody_coming_it_is_a_forfeit(host):
+    game = host(player_connect_timeout_seconds=0.05, shutdownGraceSeconds=0)
+    assert game.ended.result(PATIENCE)
+    replay = game.replay()
+    results = replay["results"]
+    assert (results["reason"], results["beats"], results["ticks"]) == ("forfeit", 0, 0)
+    assert (results["scores"], results["win"], len(replay["frames"])) == ([0, 0], [True, True], 1)
+
+
+def test_the_wait_for_players_ends_at_the_deadline(host):
+    assert host(episodeTimeoutSeconds=0.1).replay()["results"]["reason"] == "forfeit"
+
+
+def test_reciprocator_plays_a_seat_that_never_comes(host):
+    game = host(playerConnectTimeoutSeconds=2)
+    assert until_final(game.join(1, scripted="greedy"))[-1]["reason"] == "beat_cap"
+    assert game.replay() == play("reciprocator", "greedy", **FOUR_BEATS)
+    assert "Starting without Copper" in game.log
+
+
+def test_a_seat_that_leaves_before_the_start_is_waited_for(host):
+    game = host()
+    game.join(0, scripted="honest").close()
+    game.await_log("Copper left")
+    game.join(1, scripted="greedy")
+    game.await_log("Cobalt entered")
+    game.join(0, scripted="honest")
+    assert game.replay() == play("honest", "greedy", **FOUR_BEATS)
+
+
+def test_a_seat_drops_and_returns(host):
+    model = SteppedModel()
+    game = host(model, minBeats=6, maxBeats=6)
+    game.join(0, prompt="Keep the peace.")
+    cobalt = game.join(1, scripted="greedy")
+    model.allow(1)
+    model.await_request(2)
+    assert [receive(cobalt)["type"] for _ in range(2)] == ["welcome", "state"]
+    time.sleep(0.2)  # Cobalt's thread is deciding beat 2 alongside
+    cobalt.socket.shutdown(socket.SHUT_RDWR)  # with no goodbye
+    game.await_log("Cobalt left")
+    model.allow(2)
+    model.await_request(4)
+    time.sleep(0.2)
+    cobalt = game.join(1, scripted="greedy")
+    game.await_log("Cobalt connected", times=2)
+    model.allow()
+    assert [frame["type"] for frame in until_final(cobalt)] == ["welcome", *["state"] * 3, "final"]
+    greedy = [intent == "take_any" for intent in orders(game.replay(), 1, "intent")]
+    assert greedy == [True, True, False, False, True, True]
+
+
+def test_the_game_goes_on_when_both_seats_drop(host):
+    model = SteppedModel()
+    game = host(model)
+    clients = game.join(0, prompt="Keep the peace."), game.join(1, scripted="greedy")
+    model.await_request(1)
+    for client in clients:
+        client.close()
+    game.await_log("left", times=2)
+    model.allow()
+    assert game.replay()["results"]["reason"] == "beat_cap"
+    assert orders(game.replay(), 0, "source") == ["llm", "scripted", "scripted", "scripted"]
+
+
+def test_a_new_prompt_takes_over_at_the_next_decision(host):
+    model = SteppedModel()
+    game = host(model)
+    client = game.join(0, prompt="First plan.")
+    game.join(1, scripted="honest")
+    model.await_request(1)
+    client.send('{"type": "prompt", "prompt": "The second plan."}')
+    game.await_log("Copper entered", times=2)
+    model.allow()
+    game.replay()
+    assert ["second plan" in r.system + r.user for r in model.requests] == [False, True, True, True]
+
+
+def test_both_prompts_are_asked_at_once_and_keep_their_own_notes(host):
+    model = SteppedModel('{"intent": "guard", "notes": "remember"}')
+    game = host(model)
+    client = game.join(0, prompt="Plan zero.")
+    game.join(1, prompt="Plan one.")
+    model.await_request(2)  # with neither answered
+    model.allow()
+    assert until_final(client)[1]["notes"] == "remember"
+    for request in model.requests:
+        text = request.system + request.user
+        assert ("Plan zero." in text, "Plan one." in text) == (not request.seat, bool(request.seat))
+    assert orders(game.replay(), 1, "intent") == ["guard"] * 4
+
+
+def test_a_slow_model_ends_the_game_at_the_deadline(host):
+    game = host(ModelServer(delay=0.3), episodeTimeoutSeconds=3, minBeats=99, maxBeats=99)
+    client = game.join(0, prompt="Think hard.")
+    game.join(1, scripted="greedy")
+    final = until_final(client)[-1]
+    assert final["reason"] == "deadline" and 1 <= final["beats"] <= 7
+    assert orders(game.replay(), 0, "source") == ["llm"] * final["beats"]
+
+
+def test_beats_that_call_a_model_are_paced(host):
+    game = host(ModelServer(), minBeatSeconds=0.4)
+    game.join(0, prompt="Keep the peace.")
+    before = time.monotonic()
+    game.join(1, scripted="greedy")
+    assert game.replay()["beats"] == 4
+    assert time.monotonic() - before > 3 * 0.4
+
+
+def test_other_beats_are_not(host):
+    game = host(minBeatSeconds=86_400)
+    game.join(0, scripted="honest")
+    game.join(1, scripted="greedy")
+    assert game.replay()["results"]["reason"] == "beat_cap"
+
+
+@pytest.mark.parametrize("answer", [STALL, TRICKLE, HANG_UP, Status(401), Status(500), "Hmm."])
+def test_a_model_outage_falls_back_and_is_logged(host, answer):
+    game = host(ModelServer(answer), llmTimeoutSeconds=0.1, minBeats=2, maxBeats=2)
+    game.join(0, prompt="Keep the peace.")
+    game.join(1, scripted="greedy")
+    replay = game.replay()
+    assert (tally(replay, 0).fallbacks, replay["results"]["reason"]) == (2, "beat_cap")
+    twin = play("reciprocator", "greedy", seed=7, min_beats=2, max_beats=2)
+    assert replay["frames"] == twin["frames"]
+    assert game.log.count("Copper fell back in beat") == 2
+    assert "the model made 0 of 2 decisions" in game.log
+
+
+def test_even_a_crash_in_the_model_code_falls_back(host, monkeypatch):
+    monkeypatch.setattr(Model, "policy", lambda _, prompt, slot: {}[prompt])
+    game = host()
+    game.join(0, prompt="SECRET")
+    game.join(1, scripted="greedy")
+    assert tally(game.replay(), 0).fallbacks == 4
+    assert "raised KeyError" in game.log and "SECRET" not in game.log
+
+
+def test_a_stop_closes_the_beat_without_waiting_for_the_model(host):
+    model = ModelServer([VALID, STALL])
+    game = host(model, llmTimeoutSeconds=3600)
+    client = game.join(0, prompt="Keep the peace.")
+    game.join(1, scripted="greedy")
+    wait_until(lambda: len(model.requests) == 2)
+    assert game.stop()
+    assert until_final(client)[-1]["reason"] == "deadline"
+    assert orders(game.replay(), 0, "source") == ["llm", "fallback"]
+
+
+def test_a_stop_between_beats_plays_no_more(host):
+    game = host(ModelServer(), minBeatSeconds=600)
+    game.join(0, prompt="Keep the peace.")
+    game.join(1, scripted="greedy")
+    game.await_log("Beat 1")
+    assert game.stop()
+    assert orders(game.replay(), 0, "source") == ["llm"]
+    assert game.replay()["results"]["reason"] == "deadline"
+
+
+@pytest.fixture
+def small_buffers(monkeypatch):
+    """Or the kernel would take megabytes before a client that never reads made any difference."""
+    prepare = web.WebSocketResponse.prepare
+
+    def shrinking(response, request):
+        if request.transport and not request.transport.is_closing():
+            host_side = request.transport.get_extra_info("socket")
+            host_side.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 16_384)
+        return prepare(response, request)
+
+    monkeypatch.setattr(web.WebSocketResponse, "prepare", shrinking)
+    monkeypatch.setattr(episode, "ENTRY_SECONDS", 0.5)
+
+
+@pytest.mark.parametrize("stall_seconds", [2, 3600], ids=["dropped", "still there at exit"])
+def test_clients_that_never_read_hold_nothing_up(host, monkeypatch, small_buffers, stall_seconds):
+    monkeypatch.setattr(link, "STALL_SECONDS", stall_seconds)
+    monkeypatch.setattr(link, "HEARTBEAT_SECONDS", 3600)
+    game = host(minBeats=150, maxBeats=150, ticksPerBeat=60)
+    game.deaf(game.ws("/global"))
+    game.raw(b"GET /client/global HTTP/1.1\r\nHost: x\r\n\r\n" * 50)
+    game.raw(b"GET /healthz HT")
+    listener = game.join(0, scripted="greedy")
+    game.deaf(game.seat_url(1))
+    assert len(until_final(listener)) == 152
+    assert game.replay()["results"]["reason"] == "beat_cap"
+    if stall_seconds == 2:
+        game.await_log("Dropped Cobalt: it does not read")
+        game.await_log("Dropped a spectator: it does not read")
+    assert game.stop()
+
+
+def test_a_dead_line_frees_its_slot(host, monkeypatch):
+    monkeypatch.setattr(link, "HEARTBEAT_SECONDS", 0.1)
+    game = host()
+    game.deaf(game.seat_url(0))
+    game.await_log("Copper left")
+    assert "Dropped Copper: it stopped answering" in game.log
+    monkeypatch.setattr(link, "HEARTBEAT_SECONDS", 3600)
+    assert receive(game.join(0, scripted="greedy"))["type"] == "welcome"
+
+
+def test_spectators_are_limited(host, monkeypatch):
+    monkeypatch.setattr(routes, "MOST_SPECTATORS", 1)
+    game = host()
+    first = game.watch()
+    assert game.get("/global").status_code == 503
+    first.close()
+    wait_until(lambda: game.get("/global").status_code == 400)

@@ -1,0 +1,142 @@
+"""`coins-player`, in this process."""
+
+import json
+import socket
+import threading
+from types import SimpleNamespace
+
+import pytest
+from websockets.sync.server import serve
+
+from coins_agents import background
+from coins_agents.hosting import player, visit
+from tests.agents.hosting.harness import PATIENCE, TOKENS, orders
+from tests.agents.model_server import ModelServer
+
+WELCOME = json.dumps({"type": "welcome", "alias": "Copper\x1b[2J", "opponent": "Cobalt"})
+FINAL = json.dumps({"type": "final"})
+
+
+@pytest.fixture
+def run_player(monkeypatch, capsys):
+    def run(url, **variables):
+        monkeypatch.setattr("sys.argv", ["coins-player"])
+        for name, value in {"COWORLD_PLAYER_WS_URL": url, **variables}.items():
+            monkeypatch.setenv(name, value)
+        with pytest.raises(SystemExit) as stop:
+            player.main()
+        out, err = capsys.readouterr()
+        assert not any(token in out + err for token in TOKENS)
+        return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def fake_host():
+    """Starts a server that runs `script(connection)` for each connection."""
+    servers = []
+
+    def start(script, **options):
+        servers.append(server := serve(script, "127.0.0.1", 0, **options))
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        return f"ws://127.0.0.1:{server.socket.getsockname()[1]}/player?slot=0&token={TOKENS[0]}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+
+
+def test_it_enters_a_baseline_and_tells_the_game(host, run_player):
+    game = host()
+    game.join(1, scripted="honest")
+    run = run_player(game.seat_url(0), PLAYER_SCRIPTED=" Defect ", PLAYER_NAME="n", USE_BEDROCK="1")
+    replay = game.replay()
+    assert (run.code, replay["policyNames"][0]) == (0, "n")
+    assert orders(replay, 0, "intent") == ["take_any"] * 4
+    lines = run.out.splitlines()
+    assert (lines[0], len(lines)) == ("Seated as Copper, against Cobalt.", 6)
+    assert lines[-1] == "Over (beat_cap): Copper {:g}, Cobalt {:g}.".format(
+        *replay["results"]["scores"]
+    )
+
+
+@pytest.mark.parametrize(("prompt", "asked"), [("Never steal.", "Never steal."), ("", "neighbour")])
+def test_it_enters_its_prompt_or_a_cooperative_one(host, run_player, prompt, asked):
+    model = ModelServer()
+    game = host(model)
+    game.join(1, scripted="honest")
+    run = run_player(
+        game.seat_url(0), PLAYER_PROMPT=prompt, COWORLD_POLICY_NAME="a", PLAYER_NAME="b"
+    )
+    assert (run.code, game.replay()["policyNames"][0]) == (0, "a")
+    assert asked in model.requests[0].system + model.requests[0].user
+
+
+def test_it_enters_twice_and_ignores_what_it_does_not_know(fake_host, run_player):
+    heard = []
+
+    def script(connection):
+        heard.append(json.loads(connection.recv(PATIENCE)))
+        for frame in ("{", b"\xff", "[]", '{"type": "news"}', '{"beatLog": [1]}', WELCOME):
+            connection.send(frame)
+        heard.append(json.loads(connection.recv(PATIENCE)))
+        connection.send(FINAL)
+
+    run = run_player(fake_host(script), PLAYER_PROMPT="x" * 4001)
+    assert heard == [{"type": "prompt", "prompt": "x" * 4000, "scripted": "", "policy": ""}] * 2
+    assert run.code == 0 and "only the first 4000" in run.err and "\x1b" not in run.out
+
+
+def test_it_comes_back_after_a_drop_even_if_its_slot_is_still_held(fake_host, run_player):
+    visits = []
+
+    def gate(connection, _):
+        visits.append(connection)
+        return connection.respond(409, "") if len(visits) == 2 else None
+
+    def script(connection):
+        connection.send(FINAL if len(visits) == 3 else WELCOME)
+
+    run = run_player(fake_host(script, process_request=gate), PLAYER_SCRIPTED="greedy")
+    assert (run.code, len(visits)) == (0, 3) and "Coming back" in run.err
+
+
+def test_it_waits_for_a_host_that_starts_late(run_player, monkeypatch):
+    with socket.socket() as door:
+        door.bind(("127.0.0.1", 0))
+
+        def open_up(_):
+            door.listen()
+            server = serve(lambda connection: connection.send(FINAL), sock=door)
+            background.start(server.serve_forever)
+            opened.append(server)
+
+        opened = []
+        monkeypatch.setattr(visit, "error_console", SimpleNamespace(print=open_up))
+        run = run_player(f"ws://127.0.0.1:{door.getsockname()[1]}/player", PLAYER_SCRIPTED="1")
+        opened.pop().shutdown()
+    assert run.code == 0
+
+
+def test_a_refusal_is_one_line(host, run_player):
+    game = host()
+    game.join(0, scripted="honest")
+    for url, variables, cause in [
+        (game.seat_url(0), {}, "that slot is taken"),
+        (game.seat_url(1) + "x", {}, "the slot or token is wrong"),
+        (game.ws("/nowhere"), {}, "it answered 404"),
+        ("", {}, "Set COWORLD_PLAYER_WS_URL"),
+        (f"127.0.0.1:9/player?token={TOKENS[0]}", {}, "must look like"),
+        (f"ws://127.0.0.1:x/player?token={TOKENS[0]}", {}, "must look like"),
+        (game.seat_url(1), {"PLAYER_SCRIPTED": "gredy", "PLAYER_PROMPT": "x"}, "mean 'greedy'"),
+    ]:
+        run = run_player(url, **variables)
+        assert (run.code, run.err.count("\n")) == (1, 1) and cause in run.err
+    assert "Cobalt connected" not in game.log
+
+
+def test_it_gives_up_on_a_host_that_is_not_there(run_player, monkeypatch):
+    monkeypatch.setattr(visit, "PATIENCE_SECONDS", 0.3)
+    run = run_player(f"ws://127.0.0.1:9/player?slot=0&token={TOKENS[0]}")
+    assert run.code == 1 and "Could not join ws://127.0.0.1:9 " in run.err
