@@ -26,6 +26,7 @@ def draw(curve: list[Point], path: Path) -> None:
             axes.plot(steps, values, marker=".", linewidth=1, label=f"against {name}")
         axes.set(title=f"{title} per game", xlabel="training steps")
         axes.xaxis.set_major_formatter(EngFormatter())
+        axes.locator_params("x", nbins=5)
         axes.grid(alpha=0.3)
     means = [baseline_mean(point["results"]) for point in curve]
     scores.plot(steps, means, color="black", linewidth=2.5, label="mean of the baselines")
