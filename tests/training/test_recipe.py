@@ -20,7 +20,7 @@ def test_keys_left_out_take_the_algorithms_defaults(read):
     recipe = read(CLEAN)
     assert recipe.game == Config("harsh", coin_cap=5)
     assert recipe.learning_rate == [0.001, 0.001]
-    assert recipe.rollout == DQNRecipe().rollout != read("").rollout
+    assert recipe.rollout == DQNRecipe().rollout != read("seed = 0").rollout
 
 
 def test_a_file_as_windows_saves_it(read):
@@ -31,6 +31,11 @@ def test_a_file_as_windows_saves_it(read):
 def test_opponents_may_be_a_list_or_one_name(read):
     assert read('opponents = ["self", "grim", "grim"]').opponents == {"self": 1, "grim": 2}
     assert read('opponents = "self"').opponents == {"self": 1}
+
+
+def test_an_opponents_file_is_found_beside_the_recipe(read, tmp_path):
+    (tmp_path / "old.npz").touch()
+    assert list(read('opponents = "learned:old.npz"').opponents) == [f"learned:{tmp_path}/old.npz"]
 
 
 @pytest.mark.parametrize("name", SHIPPED)
@@ -47,6 +52,7 @@ def test_shipped_recipes_go_by_name(name):
         ('algorithm = "sac"', "Unknown algorithm"),
         ('algorithm = "dqn"\nentropy = 0.1', "'entropy' does not apply to dqn"),
         ('variant = "hash"', "Did you mean 'harsh'"),
+        ("", "It is empty"),
         ("steps = 0", "steps"),
         ("steps = true", "steps"),
         ("gamma = nan", "gamma"),

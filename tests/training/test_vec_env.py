@@ -146,6 +146,7 @@ def test_sb3_reports_the_games_own_scores_under_mixed_rewards():
         ({"opponents": []}, "at least one"),
         ({"opponents": "gredy"}, "Did you mean 'greedy'"),
         ({"opponents": "leage"}, "Did you mean 'league'"),
+        ({"opponents": "llm:prompt.txt"}, "each step would be a request"),
         ({"opponents": {"greedy": 0}}, "above 0"),
         ({"opponents": {"greedy": float("nan")}}, "above 0"),
         ({"prosocial": float("inf")}, "finite"),

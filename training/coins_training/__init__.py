@@ -15,16 +15,19 @@ if TYPE_CHECKING:
 
 __all__ = ["CoinsVecEnv", "best_response", "export"]
 
+# With one opponent there is nothing to find out, so short rounds and a short horizon learn faster.
+_RESPONSE = {"envs": 256, "rollout": 16, "minibatch": 512, "gae_lambda": 0.6}
 
-def best_response(
-    policy: Policy, config: Config, *, steps: int = 1_000_000, seed: int = 0
-) -> Policy:
+
+def best_response(policy: Policy, config: Config, *, steps: int = 500_000, seed: int = 0) -> Policy:
     """Train PPO against this one policy, quietly and in memory, and return what it learned."""
     require_extra("train", "stable_baselines3")
     from coins_training.learner import Learner
 
     game = {"variant": config.variant, "config": {name: getattr(config, name) for name in FIELDS}}
-    learner = Learner(make_recipe({"steps": steps, "seed": seed} | game), opponents=policy)
+    learner = Learner(
+        make_recipe({**_RESPONSE, **game, "steps": steps, "seed": seed}), opponents=policy
+    )
     while not learner.finished:
         learner.learn_round()
     return replace(learner.policy(), name="best-response")

@@ -29,6 +29,8 @@ class Pool:
         for spec, weight in _weighted(opponents):
             if isinstance(spec, str) and ":" not in spec:
                 spec = one_of("opponent", spec, [*SCRIPTED, *SHIPPED, *self._shares])
+            if isinstance(spec, str) and spec.partition(":")[0].strip().lower() == "llm":
+                raise CoinsError("A prompt cannot be an opponent: each step would be a request.")
             if isinstance(spec, str) and spec in self._shares:
                 self._shares[spec] += weight
             else:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from coins_env import CoinsError, Config
 from coins_env.baselines import BASELINES
-from coins_env.errors import first_problem, one_of, unknown
+from coins_env.errors import check_keys, first_problem, one_of
 from coins_env.files import read_text
 
 FILE_LIMIT = 2**16  # bytes
@@ -110,14 +110,13 @@ class DQNRecipe(Recipe):
 ALGORITHMS: dict[str, type[Recipe]] = {"ppo": PPORecipe, "a2c": A2CRecipe, "dqn": DQNRecipe}
 
 
-def make_recipe(keys: Mapping[str, Any]) -> Recipe:
+def make_recipe(keys: Mapping[str, Any], home: Path = Path()) -> Recipe:
+    """A checked recipe. Opponents' files are looked for in `home`, then in the working folder."""
     algorithm = one_of("algorithm", keys.get("algorithm", "ppo"), ALGORITHMS)
     kind = ALGORITHMS[algorithm]
-    for key in keys:
-        if key not in kind.model_fields:
-            if any(key in other.model_fields for other in ALGORITHMS.values()):
-                raise CoinsError(f"The recipe key {key!r} does not apply to {algorithm}.")
-            raise unknown("recipe key", key, kind.model_fields)
+    check_keys("recipe key", keys, {**PPORecipe.model_fields, **DQNRecipe.model_fields})
+    if idle := [key for key in keys if key not in kind.model_fields]:
+        raise CoinsError(f"The recipe key {idle[0]!r} does not apply to {algorithm}.")
     try:
         recipe = kind.model_validate({**keys, "algorithm": algorithm})
     except ValidationError as error:
@@ -132,7 +131,15 @@ def make_recipe(keys: Mapping[str, Any]) -> Recipe:
             f"minibatch ({recipe.minibatch}) must divide envs × rollout ({recipe.round_steps})."
         )
     _ = recipe.game  # which checks the variant and the config
-    return recipe
+    opponents = {_anchored(spec, home): weight for spec, weight in recipe.opponents.items()}
+    return recipe.model_copy(update={"opponents": opponents})
+
+
+def _anchored(spec: str, home: Path) -> str:
+    """With its file's path in full, so that a run can be resumed from any folder."""
+    kind, _, target = spec.partition(":")
+    files = [folder / target.strip() for folder in (home, Path()) if _plain(kind) == "learned"]
+    return next((f"learned:{file.resolve()}" for file in files if file.is_file()), spec)
 
 
 def read_recipe(source: str | Path) -> Recipe:
@@ -143,6 +150,8 @@ def read_recipe(source: str | Path) -> Recipe:
             source = SHIPPED[one_of("recipe", source, SHIPPED)]
     text = read_text(source, "recipe", FILE_LIMIT)
     try:
-        return make_recipe(tomllib.loads(text))
+        if not (keys := tomllib.loads(text)):
+            raise CoinsError("It is empty.")
+        return make_recipe(keys, Path(source).parent)
     except (ValueError, RecursionError) as error:
         raise CoinsError(f"Cannot use the recipe {source}. {error}") from None
