@@ -16,6 +16,8 @@ from coins_env.baselines import BUILT_IN, reciprocator
 from coins_env.board import ALIASES
 from coins_env.text import well_formed
 
+SETUP_SECONDS = 30.0  # for finding credentials, which no request's time limit covers
+
 
 class Seat(Policy):
     """The event loop changes `link` and `entry`. A decision reads them once, on its own thread."""
@@ -74,14 +76,19 @@ class Seat(Policy):
         entry = self.in_force
         if entry.scripted:
             return BUILT_IN[entry.scripted](view)
-        cause = "the host is stopping"
         if not self._hurried.done():
             answer = background.start(partial(self._ask_model, entry.prompt, view))
-            futures.wait([answer, self._hurried], return_when=futures.FIRST_COMPLETED)
+            # Each of two attempts may wait for its turn as long as for its reply.
+            limit = SETUP_SECONDS + 4 * self._model.options.request_timeout
+            futures.wait([answer, self._hurried], limit, futures.FIRST_COMPLETED)
             if answer.done():
-                if not (error := answer.exception()):
-                    return answer.result()
-                cause = f"asking the model raised {type(error).__name__}"
+                if error := answer.exception():
+                    return self._fall_back(view, f"asking the model raised {type(error).__name__}")
+                return answer.result()
+        stopping = self._hurried.done()
+        return self._fall_back(view, "the host is stopping" if stopping else "the setup stalled")
+
+    def _fall_back(self, view: View, cause: str) -> Orders:
         log.warning("%s fell back in beat %d: %s.", self.alias, view.beats_played[0] + 1, cause)
         return Orders(reciprocator(view), "fallback")
 

@@ -1,13 +1,14 @@
 """Seats that come and go, models that are slow or down, and clients that do not keep up."""
 
 import socket
+import threading
 import time
 
 import pytest
 from aiohttp import web
 
 from coins_agents import play
-from coins_agents.hosting import episode, link, routes
+from coins_agents.hosting import episode, link, routes, seat
 from coins_agents.hosting.model import Model
 from coins_agents.llm import tally
 from tests.agents.hosting.harness import (
@@ -160,6 +161,17 @@ def test_even_a_crash_in_the_model_code_falls_back(host, monkeypatch):
     game.join(1, scripted="greedy")
     assert tally(game.replay(), 0).fallbacks == 4
     assert "raised KeyError" in game.log and "SECRET" not in game.log
+
+
+def test_so_does_a_search_for_credentials_that_never_ends(host, monkeypatch):
+    over = threading.Event()
+    monkeypatch.setattr(seat, "SETUP_SECONDS", 0)
+    monkeypatch.setattr(Model, "policy", lambda *_: over.wait())
+    game = host(llmTimeoutSeconds=0.01)
+    game.callback(over.set)
+    game.join(0, prompt="Keep the peace.")
+    game.join(1, scripted="greedy")
+    assert tally(game.replay(), 0).fallbacks == game.log.count("the setup stalled") == 4
 
 
 def test_a_stop_closes_the_beat_without_waiting_for_the_model(host):
