@@ -63,4 +63,5 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # it may not be UTF-8
     run(build_app())

@@ -54,6 +54,22 @@ def replacing(path: AnyPath) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def locked(folder: Path, rival: str) -> Iterator[None]:
+    """Make `folder` if need be, and keep other runs out. The lock ends with its process."""
+    import filelock  # it loads asyncio, which a training worker has no use for
+
+    if folder.is_file():
+        raise CoinsError(f"{folder} is a file: give a folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise CoinsError(f"Another {rival} is running in {folder}.") from None
+    with lock:
+        yield
+
+
 def write_text(path: AnyPath, text: str) -> None:
     with replacing(path) as draft:
         draft.write_bytes(text.encode())

@@ -99,7 +99,7 @@ def enrol(policies: Policies) -> list[Entrant]:
         named = [(None, each) for spec in listed for each in _members(spec)]
     entrants: dict[str, Entrant] = {}
     for given, spec in named:
-        with blaming(given or spec):
+        with blaming(given or getattr(spec, "name", spec)):
             policy = load_policy(spec)
             name = _tidy_name(policy.name if given is None else given)
         if name in entrants:

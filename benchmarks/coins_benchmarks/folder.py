@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from coins_benchmarks.games import Games, Table, joined, relive
 from coins_benchmarks.plan import Intents, Job, Plan
 from coins_env import CoinsError, Config, Order, read_replay, write_replay
 from coins_env.errors import first_problem, unknown, whole
-from coins_env.files import AnyPath, read_text, replacing, write_text
+from coins_env.files import AnyPath, locked, read_text, replacing, write_text
 from coins_env.game import Game
 from coins_env.replay import Replay
 
@@ -147,14 +146,9 @@ class Folder:
 def claim(out: AnyPath, wanted: Manifest) -> Iterator[Folder]:
     """The folder for a run, new or continued, locked against any other run."""
     path = Path(out).expanduser()
-    if path.is_file() or (not (path / MANIFEST).exists() and any(path.glob("[!.]*"))):
+    if not (path / MANIFEST).exists() and any(path.glob("[!.]*")):
         raise CoinsError(f"{path} holds something other than a tournament: choose another folder.")
-    path.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(path / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise CoinsError(f"Another tournament is running in {path}.") from None
-    with lock:
+    with locked(path, "tournament"):
         if (path / MANIFEST).exists() and (change := Folder.open(path).change_to(wanted)):
             raise CoinsError(
                 f"{path} holds games played under other settings: {change}. "

@@ -30,14 +30,17 @@ def broken(observation):
 """
 
 DRIVER = """
-import fcntl, os, socket, struct, subprocess, sys
+import fcntl, os, pathlib, socket, struct, subprocess, sys
 from tests.agents.model_server import ModelServer
 
 fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 1))  # bring loopback up
 os.environ |= {"ON_RAY": "1", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # the second: use 127.0.0.1
+folder, *command = sys.argv[1:]
+# Without this file Ray asks the clouds' metadata addresses, even with usage statistics off.
+os.environ["HOME"] = folder
+pathlib.Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
 import ray
 
-folder, *command = sys.argv[1:]
 cluster = ray.init(num_cpus=2, include_dashboard=False, object_store_memory=80 * 2**20)
 try:
     with ModelServer() as server:
