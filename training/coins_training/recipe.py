@@ -60,8 +60,8 @@ class Recipe(BaseModel):
     prosocial: float = Field(0.0, ge=-100, le=100)
     hidden: Layers = [64, 64]
     activation: Annotated[Literal["relu", "tanh"], BeforeValidator(_plain)] = "relu"
-    envs: int = Field(512, ge=2, le=2**16)
-    rollout: int = Field(32, ge=1)
+    envs: int = Field(1024, ge=2, le=2**16)
+    rollout: int = Field(16, ge=1)
     gamma: Fraction = 1.0
     learning_rate: Schedule = [3e-3, 0.0]
     bfloat16: bool = False
