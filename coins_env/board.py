@@ -42,8 +42,8 @@ _EAST, _SOUTH = _X - _X[:, None], _Y - _Y[:, None]  # [from, to]
 _DISTANCE = abs(_EAST) + abs(_SOUTH)
 _BITS = (1 << np.arange(64)) & FLOOR
 
-# [cell, steps]: the cells at most that many steps away.
-WITHIN = (_DISTANCE[:, None] <= np.arange(13)[:, None]) @ _BITS
+# [cell, steps]: the cells at most that many steps away. `overlaps` needs 16 columns.
+WITHIN = (_DISTANCE[:, None] <= np.arange(16)[:, None]) @ _BITS
 # [cell, target]: the directions that shorten the way, as a set of four bits.
 TOWARDS = ((_SOUTH < 0) + 2 * (_EAST > 0) + 4 * (_SOUTH > 0) + 8 * (_EAST < 0)).astype(np.uint8)
 # [a row's seven bits, n]: the column of its nth set bit.

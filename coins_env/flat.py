@@ -8,11 +8,13 @@ from gymnasium.spaces import Box
 
 from coins_env.board import SIDE, WITHIN
 from coins_env.config import Config
-from coins_env.jit import count_bits, inlined, kernel, lowest_bit
+from coins_env.instructions import copy_scaled, count_bits, lowest_bit, overlaps
+from coins_env.jit import inlined, kernel
 from coins_env.state import ENTRIES, HISTORY_BEATS, Floats, Log, Record, Records
 
 OBSERVATION_VERSION = 0  # the 0 of Coins-v0: any change to what follows needs a new one
 NEAR = 3
+HISTORY_SCALE = 4
 NO_COIN = 13  # one step more than from corner to corner
 
 
@@ -66,7 +68,7 @@ LAYOUT = (
     *(replace(field, name=f"{who}_{field.name}") for who in ("my", "their") for field in _COG),
     Field(
         "history",
-        4,
+        HISTORY_SCALE,
         (0, 120),
         f"The last {HISTORY_BEATS} beats, newest first, five numbers each: my thefts, their "
         "thefts, my pickups, their pickups, my action number + 1. Zeros before the first beat",
@@ -81,6 +83,7 @@ SLICES = {f.name: slice(sum(_SIZES[:n]), sum(_SIZES[: n + 1])) for n, f in enume
 _MINE, _THEIRS, _HISTORY, _BOARD = (
     SLICES[n].start for n in ("my_x", "their_x", "history", "board")
 )
+_HISTORY_SIZE = _BOARD - _HISTORY
 _SCALE = np.repeat([field.scale for field in LAYOUT], _SIZES).astype(np.float32)
 _LINEAR = np.repeat([field.span is not None for field in LAYOUT], _SIZES)
 
@@ -117,26 +120,16 @@ def clock_table(config: Config) -> Floats:
 
 
 @inlined
-def _scaled(raw: int, at: int) -> np.float32:
-    value = np.float32(raw)
-    scaled: np.float32 = value / (_SCALE[at] if _LINEAR[at] else abs(value) + _SCALE[at])
-    return scaled
-
-
-@inlined
 def _put(out: Floats, index: int, seat: int, field: int, raw: int) -> None:
     """Store a fact about a cog as "my" for its seat and as "their" for the other."""
-    value = _scaled(raw, _MINE + field)
-    out[index, seat, _MINE + field] = out[index, 1 - seat, _THEIRS + field] = value
+    at, value = _MINE + field, np.float32(raw)
+    value /= _SCALE[at] if _LINEAR[at] else abs(value) + _SCALE[at]
+    out[index, seat, at] = out[index, 1 - seat, _THEIRS + field] = value
 
 
 @inlined
 def _distance(coins: int, here: int) -> int:
-    bound = 4 * (int(coins & WITHIN[here, 4] == 0) + int(coins & WITHIN[here, 8] == 0))
-    distance = bound + 1
-    for more in (1, 2, 3, 4):
-        distance += int(coins & WITHIN[here, bound + more] == 0)
-    return distance
+    return lowest_bit(overlaps(WITHIN, 16 * here, coins) | 1 << NO_COIN)
 
 
 @inlined
@@ -173,18 +166,15 @@ def encode(rooms: Records, log: Log, config: Records, clock: Floats, out: Floats
     rules = config[0]
     for index in range(len(rooms)):
         room = rooms[index]
-        played = np.uint64(room.beats)
-        newest = np.uint64(rules.max_beats - room.beats)
         _put_cog(out, index, 0, room, rules)
         _put_cog(out, index, 1, room, rules)
         _put_race(out, index, 0, room)
         _put_race(out, index, 1, room)
         for seat in range(2):
-            for at in range(_MINE):
-                out[index, seat, at] = clock[played, at]
-            for at in range(_BOARD - _HISTORY):
-                raw = log[index, seat, newest, at]  # runs on through the rows after `newest`
-                out[index, seat, _HISTORY + at] = _scaled(raw, _HISTORY)
+            row = 2 * index + seat
+            newest = (row * log.shape[2] + rules.max_beats - room.beats) * ENTRIES
+            copy_scaled(out, row * SIZE, clock, room.beats * _MINE, _MINE, 1)
+            copy_scaled(out, row * SIZE + _HISTORY, log, newest, _HISTORY_SIZE, HISTORY_SCALE)
             for at in range(_BOARD, SIZE):
                 out[index, seat, at] = 0
         coins = room.coins[0] | room.coins[1]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from coins_env.errors import CoinsError, one_of, whole
+from coins_env.jit import kernel
 
 
 class Intent(IntEnum):
@@ -46,7 +47,17 @@ def check_actions(actions: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.uint
         raise CoinsError(
             f"Actions must be integers of shape {shape}, not {array.dtype} of shape {array.shape}."
         )
-    illegal = array.astype(np.uint64) >= len(Intent)  # a negative number wraps round
-    if np.count_nonzero(illegal):
-        whole("An action", array[illegal][0].item(), 0, len(Intent) - 1)
-    return array.astype(np.uint8, order="C")
+    checked = np.empty(shape, np.uint8)
+    if not _narrow(array.astype(np.int64, copy=False).ravel(), checked.ravel()):
+        whole("An action", array[(array < 0) | (array > 4)][0].item(), 0, len(Intent) - 1)
+    return checked
+
+
+@kernel
+def _narrow(actions: NDArray[np.int64], checked: NDArray[np.uint8]) -> bool:
+    """Copy the actions, and say whether all are legal: one pass, where NumPy would take three."""
+    legal = True
+    for index in range(len(actions)):
+        legal &= (actions[index] >= 0) & (actions[index] <= 4)
+        checked[index] = actions[index]
+    return legal

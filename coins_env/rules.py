@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coins_env.board import CENTRE, FLOOR, NTH_IN_ROW, STARTS, STEPS, TOWARDS, WITHIN
+from coins_env.instructions import choose, count_bits, lowest_bit
 from coins_env.intents import Intent
-from coins_env.jit import choose, count_bits, inlined, kernel, lowest_bit
+from coins_env.jit import inlined, kernel
 from coins_env.state import (
     BEAT_CAP,
     MY_INTENT,

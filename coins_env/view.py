@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from coins_env import flat, json_observation
 from coins_env.board import SIDE, coordinates
 from coins_env.config import Config
-from coins_env.jit import kernel, lowest_bit
+from coins_env.instructions import lowest_bit
+from coins_env.jit import kernel
 from coins_env.state import (
     MY_INTENT,
     MY_PICKUPS,
