@@ -5,7 +5,6 @@ import sys
 import time
 from pathlib import Path
 
-import filelock
 import numpy as np
 import pytest
 import torch
@@ -15,6 +14,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from coins_agents import load_policy
 from coins_agents.series import play_series
 from coins_env import CoinsError, Config
+from coins_env.files import locked
+from coins_env.state import blank_rooms
 from coins_training import best_response, curves, learner, run
 from coins_training.evaluation import FIRST_SEED, evaluate
 from coins_training.recipe import make_recipe, read_recipe
@@ -141,8 +142,8 @@ def test_another_run_is_never_overwritten(train):
     before = contents("run")
     assert "holds another run" in train().err
     assert "has seed = 0, not 9" in train("--resume", "--seed", 9).err
-    with filelock.FileLock("run/.lock"):
-        assert "Another process" in train("--resume").err
+    with locked(Path("run"), "training run"):
+        assert "training run" in train("--resume").err
     assert contents("run") == before
     assert train("--resume").code == 0
     assert weights("run") == before[Path("run/policy.npz")]
@@ -158,6 +159,18 @@ def test_a_checkpoint_that_does_not_fit_is_refused(train, coins):
     before = contents("run")
     assert "is damaged" in coins("train", "--out", "run", "--resume").err
     assert contents("run") == before
+
+
+def test_rooms_are_laid_out_as_in_stored_checkpoints():
+    """A checkpoint holds rooms as raw bytes. A new layout needs a new format and a migration."""
+    records, log = blank_rooms(1, Config())
+    fields = records.dtype.fields.items()
+    assert " ".join(f"{name}:{kind.base.str}@{offset}" for name, (kind, offset) in fields) == (
+        "coins:<i8@0 cell:<i8@16 pickups:<i8@32 thefts:<i8@48 last_theft_beat:<i8@64 beats:<i8@80 "
+        "reason:<i8@88 facing:<i8@96 ready:<i8@112 spawn_due:<i8@128 seed:<i8@136 streams:<u8@144 "
+        "coins_placed:<i4@168 coin_serial:<i4@172"
+    )
+    assert (records.nbytes, log.shape, log.dtype) == (424, (1, 2, 48, 5), np.uint8)
 
 
 @pytest.mark.parametrize(

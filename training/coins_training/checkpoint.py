@@ -17,6 +17,7 @@ from coins_env import OBSERVATION_VERSION, CoinsError
 from coins_env.files import replacing
 from coins_training.curves import Point
 from coins_training.learner import Learner
+from coins_training.recipe import make_recipe
 
 FORMAT = f"coins.checkpoint.v1, observation {OBSERVATION_VERSION}"
 COUNTERS = ("num_timesteps", "_n_updates", "_n_calls")  # the last is DQN's alone
@@ -28,7 +29,7 @@ def save(learner: Learner, curve: list[Point], path: Path) -> None:
     league = [member for member in learner.env.pool.snapshots if isinstance(member, Network)]
     state = {
         "format": FORMAT,
-        "recipe": learner.recipe.model_dump_json(),
+        "recipe": learner.recipe.model_dump(),
         "curve": curve,
         "parameters": model.get_parameters(),
         "counters": {name: getattr(model, name) for name in COUNTERS if hasattr(model, name)},
@@ -47,7 +48,7 @@ def save(learner: Learner, curve: list[Point], path: Path) -> None:
 def restore(learner: Learner, path: Path) -> list[Point]:
     """Bring a new learner to where the checkpoint was made. Returns the curve up to there."""
     model, state = learner.model, _read(path)
-    if state["recipe"] != learner.recipe.model_dump_json():
+    if make_recipe(state["recipe"]).model_dump_json() != learner.recipe.model_dump_json():
         raise CoinsError(f"The checkpoint {path} is of another recipe than the one beside it.")
     model.learn(0, reset_num_timesteps=False)  # makes the buffers that are filled in below
     model.set_parameters(state["parameters"])

@@ -6,13 +6,12 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import filelock
 import tomli_w
 from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 
 from coins_agents import learned
 from coins_env import CoinsError
-from coins_env.files import replacing, write_text
+from coins_env.files import locked, replacing, write_text
 from coins_training import checkpoint, curves
 from coins_training.evaluation import FIRST_SEED, Results, baseline_mean, evaluate
 from coins_training.learner import Learner
@@ -99,14 +98,7 @@ def _measure(learner: Learner) -> curves.Point:
 @contextlib.contextmanager
 def _claim(folder: Path, recipe: Recipe, resume: bool) -> Iterator[None]:
     """Hold the folder for this run alone, unless it belongs to another."""
-    if folder.is_file():
-        raise CoinsError(f"{folder} is a file. Give --out a folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise CoinsError(f"Another process is training in {folder} right now.") from None
-    with lock:
+    with locked(folder, "training run"):
         if resume:
             _check_same(recipe_in(folder), recipe, folder)
         elif taken := [name for name in CONTENTS if (folder / name).exists()]:
