@@ -140,6 +140,22 @@ def test_games_on_threads_share_one_cap_on_requests_in_flight(tmp_path):
     assert len([json.loads(line) for line in options["transcript"].read_text().splitlines()]) == 12
 
 
+def test_two_policies_on_one_objects_method_take_turns():
+    class OneAtATime:
+        busy = threading.Lock()
+
+        def reply(self, system, user):
+            assert self.busy.acquire(blocking=False)
+            time.sleep(0.05)
+            self.busy.release()
+            return VALID
+
+    model = OneAtATime()
+    pair = [load_policy("llm:sheriff", model=model.reply, max_in_flight=1) for _ in range(2)]
+    replay = play(*pair, **beats(3))
+    assert [tally(replay, seat).first_try for seat in (0, 1)] == [3, 3]
+
+
 def test_the_rooms_of_a_view_are_asked_together_and_each_gets_its_own_answer():
     everyone, view = threading.Barrier(8, timeout=30), view_of(8)
 

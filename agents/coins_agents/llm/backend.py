@@ -66,7 +66,8 @@ class FunctionBackend:
 
     @property
     def server(self) -> Hashable:
-        return id(self.function)
+        # Each mention of a method makes a new object, so a method goes by its owner.
+        return id(getattr(self.function, "__self__", self.function))
 
     def __call__(self, prompt: Prompt) -> Completion:
         fix = "A model function takes the system and user texts, and returns the reply's text."
