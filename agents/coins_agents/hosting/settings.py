@@ -46,6 +46,7 @@ class Settings(
             raise CoinsError(f"The config is not JSON: {error}.") from None
         if not isinstance(given, dict):
             raise CoinsError("The config must be one JSON object.")
+        given.pop("fps", None)  # a replay's config has it, so that one can be hosted as it stands
         fields = _respelled(given) | _respelled(overrides)
         game = Config.from_json(fields, fields.get("variant", "standard"))
         try:
@@ -62,15 +63,15 @@ FIELDS = (
 
 
 def _respelled(given: dict[str, Any]) -> dict[str, Any]:
-    """The fields that have a value, in camelCase. The platform writes some in snake_case."""
+    """The fields that have a value, in camelCase.
+
+    Of two spellings, snake_case wins: it is the one that the platform writes and itself obeys.
+    """
     known = {name.lower(): name for name in FIELDS}
     fields: dict[str, Any] = {}
-    for key, value in given.items():
+    for key, value in sorted(given.items(), key=lambda item: "_" in item[0]):
         if (name := known.get(key.strip().lower().replace("_", ""))) is None:
             raise unknown("config field", key, FIELDS)
-        if value is None:
-            continue
-        if name in fields and fields[name] != value:
-            raise CoinsError(f"The config gives {name} twice, with different values.")
-        fields[name] = value
+        if value is not None:
+            fields[name] = value
     return fields

@@ -10,6 +10,7 @@ from coins_agents.hosting.settings import MOST_BYTES, Settings
 from coins_env import Config
 from tests.agents.hosting.harness import TOKENS, orders
 from tests.agents.model_server import ModelServer
+from tests.reference import original_replay
 
 NOBODY_WAITS = {"tokens": TOKENS, "playerConnectTimeoutSeconds": 0, "shutdownGraceSeconds": 0}
 
@@ -25,6 +26,17 @@ def test_the_defaults_are_the_original_games():
     assert (settings.min_beat_seconds, settings.shutdown_grace_seconds) == (5, 20)
     assert (options.request_timeout, options.max_tokens) == (12, 500)
     assert options.model == "bedrock:us.anthropic.claude-haiku-4-5-20251001-v1:0"
+
+
+def test_a_replays_config_can_be_hosted_as_it_stands():
+    config = original_replay()["config"] | {"coinCap": 5}
+    assert Settings.parse(json.dumps(config)).game == Config(coin_cap=5)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_platforms_spelling_of_a_field_wins(step):
+    both = [("player_connect_timeout_seconds", 60), ("playerConnectTimeoutSeconds", 180)]
+    assert Settings.parse(json.dumps(dict(both[::step]))).player_connect_timeout_seconds == 60
 
 
 def test_a_config_as_windows_saves_it_and_flags_on_top(coins, tmp_path):
@@ -62,7 +74,6 @@ def test_a_config_as_windows_saves_it_and_flags_on_top(coins, tmp_path):
         ({"seed": True}, "seed"),
         ({"episodeTimeoutSeconds": 0}, "episodeTimeoutSeconds"),
         ({"minBeatSeconds": float("nan")}, "minBeatSeconds"),
-        ({"player_connect_timeout_seconds": 9}, "twice"),
         ({"model": "openai:"}, "openai:NAME"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
