@@ -25,14 +25,14 @@ from coins_env.game import Game
 
 app = typer.Typer()
 
-SPECS = "A built-in name, llm:PROMPT_FILE, learned:FILE or py:module:function."
+_SPECS = "A built-in name, llm:PROMPT_FILE, learned:FILE or py:module:function."
 
 
 @app.command()
 @with_model_flags
 def play(
     first: Annotated[
-        str, typer.Argument(metavar="A", help=f"Copper's policy. {SPECS} Or human, for yourself.")
+        str, typer.Argument(metavar="A", help=f"Copper's policy. {_SPECS} Or human, for yourself.")
     ],
     second: Annotated[str, typer.Argument(metavar="B", help="Cobalt's policy.")],
     seed: Annotated[int | None, typer.Option(help="Drawn at random if left out.")] = None,
@@ -56,11 +56,8 @@ def play(
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         policies = _seat([first, second], transcript=transcript, **model_options)
         deadline = deadline_for(timeout)
-        if replay:
-            check_writable(replay)
+        _check_outputs([path for path in (replay, transcript) if path], [first, second])
         if transcript:
-            if replay and replay.resolve() == transcript.resolve():
-                raise CoinsError("--replay and --transcript need a file each.")
             transcript.write_bytes(b"")
         exit_code = _follow(game, policies, deadline, quiet=as_json)
     if not game.beats:
@@ -72,7 +69,7 @@ def play(
         print(json.dumps(record["results"]))
     else:
         console.print(commentary.ending(record, left_early=bool(exit_code)))
-    for line in commentary.model_accounts(record):
+    for line in (*commentary.model_accounts(record), *commentary.advice(record)):
         (error_console if as_json else console).print(line)
     raise typer.Exit(exit_code)
 
@@ -87,6 +84,16 @@ def _seat(specs: Sequence[str], **options: Any) -> list[Policy]:
     ]
 
 
+def _check_outputs(paths: Sequence[Path], specs: Sequence[str]) -> None:
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise CoinsError("--replay and --transcript need a file each.")
+    inputs = {Path(spec.partition(":")[2].strip()).expanduser().resolve() for spec in specs}
+    for path in paths:
+        check_writable(path)
+        if path.resolve() in inputs:
+            raise CoinsError(f"{path} holds one of the policies: write to another file.")
+
+
 def _follow(game: Game, policies: Sequence[Policy], deadline: float, quiet: bool) -> int:
     """Play and tell the game. One that the user leaves is kept, and has an exit code to say so."""
     # A person in a seat is told nothing of the other's orders until the end, not even a fallback.
@@ -94,13 +101,19 @@ def _follow(game: Game, policies: Sequence[Policy], deadline: float, quiet: bool
     held_back: list[Text] = []
     tell: Callable[[Text], None] = held_back.append if secret or quiet else console.print
     exit_code, fallback_log.disabled = 0, secret
+    names = [policy.name for policy in policies]
     try:
-        tell(commentary.opening(game, [policy.name for policy in policies]))
+        tell(commentary.opening(game, names))
         for orders in run_beats(game, policies, deadline):
             tell(commentary.beat(game, orders))
     except (EOFError, KeyboardInterrupt) as reason:
         exit_code = 1 if isinstance(reason, EOFError) else 130
         game.stop("deadline")
+    except CoinsError:  # such as a key that expires: the beats already shown need their account
+        game.stop("deadline")
+        for line in commentary.model_accounts(game.replay(names)):
+            error_console.print(line)
+        raise
     finally:
         fallback_log.disabled = False
     if secret and game.beats and not quiet:

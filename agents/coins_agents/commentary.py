@@ -7,16 +7,12 @@ from rich.text import Text
 from coins_agents.llm import tally
 from coins_env import Order
 from coins_env.board import ALIASES, PAINT
+from coins_env.drawing.look import ENDINGS
 from coins_env.game import Game
 from coins_env.intents import INTENT_NAMES
 from coins_env.replay import Replay
 from coins_env.text import printable
 
-_ENDINGS = {
-    "random_end": "the random end came",
-    "beat_cap": "that is the limit",
-    "deadline": "time ran out",
-}
 _ADVICE = {
     "invalid": "Against invalid replies, see --transcript, --lenient and --reply-schema.",
     "timeout": "A slow model needs a longer --request-timeout.",
@@ -61,15 +57,13 @@ def beat(game: Game, orders: Sequence[Order]) -> Text:
 
 def ending(replay: Replay, left_early: bool) -> Text:
     results = replay["results"]
-    why = "you stopped it" if left_early else _ENDINGS[results["reason"]]
+    why = "you stopped it" if left_early else ENDINGS[results["reason"]].lower()
     text = Text(f"\nOver after beat {results['beats']}: {why}.")
     text.append(f" The seed was {replay['seed']}.")
     for seat in (0, 1):
         text += Text("\n") + _title(seat, results["names"])
         text.append(f" scored {results['scores'][seat]:.0f}", "bold")
-        text.append(
-            f": took {results['pickups'][seat]} coins, {results['thefts'][seat]} of them stolen."
-        )
+        text.append(f": took {results['pickups'][seat]}, {results['thefts'][seat]} of them stolen.")
     return text
 
 
@@ -78,11 +72,13 @@ def model_accounts(replay: Replay) -> Iterator[Text]:
     for seat in (0, 1):
         if not (count := tally(replay, seat)).decisions:
             continue
+        unasked = replay["beats"] - count.decisions  # as when a hosted seat's player is away
         text = Text.assemble(
             _title(seat, replay["policyNames"]),
             (f": the model made {count.own} of {count.decisions} decisions", "bold"),
             f", {count.retried} on a second try" if count.retried else "",
             (f"; {count.fallbacks} fell back to reciprocator" if count.fallbacks else "", "yellow"),
+            f"; {unasked} more were not put to it" if unasked else "",
             f".\n  Requests: {count.requests}",
             f", {count.latency_ms / max(count.requests, 1) / 1000:.2f} s each.",
         )
@@ -90,9 +86,14 @@ def model_accounts(replay: Replay) -> Iterator[Text]:
             text.append(f" Tokens: {count.input_tokens:,} in, {count.output_tokens:,} out.")
         if kinds := [f"{times} {kind}" for kind, times in count.failures.most_common()]:
             text.append(f" Failed: {', '.join(kinds)}.")
-        if count.fallbacks:
-            text.append("".join(f"\n  {_ADVICE[k]}" for k in _ADVICE if k in count.failures))
         yield text
+
+
+def advice(replay: Replay) -> list[Text]:
+    """The flags of `coins play` that could have prevented its fallbacks."""
+    counts = [tally(replay, seat) for seat in (0, 1)]
+    kinds = {kind for count in counts if count.fallbacks for kind in count.failures}
+    return [Text(hint) for kind, hint in _ADVICE.items() if kind in kinds]
 
 
 def _title(seat: int, names: Sequence[str]) -> Text:

@@ -29,7 +29,7 @@ class Human(Policy):
 
 def _choose(seen: Observation) -> Intent:
     past = seen["beatLog"]
-    console.print(_last_beat(seen) if past else _welcome(seen))
+    console.print(_last_beat(seen) if past else _welcome(seen), soft_wrap=False)
     names = ["you" if alias == seen["alias"] else alias for alias in ALIASES]
     console.print(ansi.draw(_frame(seen), names, len(past)))
     console.print(_MENU)

@@ -12,6 +12,7 @@ import pytest
 
 from coins_agents import play
 from coins_env import read_replay, verify_replay
+from coins_env.cli import console
 from tests.agents.model_server import STALL, VALID, ModelServer, Status
 from tests.agents.prompting import orders_of
 
@@ -68,6 +69,7 @@ def test_a_function_and_a_policy_object_from_the_current_folder(coins, bots):
         (["greedy", "--replay", "no/r.json"], "Cannot write"),
         (["greedy", "--replay", "old.jsonl"], "a file each"),
         (["llm:sheriff"], "--model"),
+        (["llm:./old.jsonl", "--model", "openai:m"], "holds one of the policies"),
         (["llm:sheriff", "--model", "openai:m", "--reply-schema", "yes"], "'full' or 'intent'"),
     ],
 )
@@ -86,7 +88,7 @@ def test_it_says_how_often_the_model_decided_and_keeps_a_transcript(coins):
         out = coins("play", "greedy", "llm:sheriff", *flags).out
     assert "Cobalt fell back: error, then error" in out
     assert "Cobalt (sheriff): the model made 2 of 3 decisions, 1 on a second try; 1 fell" in out
-    assert "Tokens: 300 in, 30 out. Failed: 2 error, 1 invalid." in out
+    assert "Tokens: 300 in, 30 out. Failed: 2 error, 1 invalid.\nAgainst invalid replies" in out
     lines = [json.loads(line) for line in Path("t.jsonl").read_text().splitlines()]
     assert [(e["seat"], e["beat"], e["attempt"], e["failure"], e["reply"]) for e in lines] == [
         (1, 1, 1, None, f"Sure: {VALID}"),
@@ -98,6 +100,14 @@ def test_it_says_how_often_the_model_decided_and_keeps_a_transcript(coins):
     assert [(e["system"], e["user"]) for e in lines] == [
         (r.system, r.user) for r in server.requests
     ]
+
+
+def test_a_game_that_an_error_stops_still_says_who_decided(coins):
+    with ModelServer([VALID, "?", "?", Status(401)]) as server:
+        result = coins("play", "llm:sheriff", "honest", *server.flags(), "--json")
+    assert (result.code, result.out) == (1, "")
+    assert "the model made 1 of 2 decisions" in result.err
+    assert "OPENAI_API_KEY" in result.err.splitlines()[-1]
 
 
 def test_with_json_the_tally_goes_to_stderr_and_a_timeout_ends_the_game(coins):
@@ -151,6 +161,13 @@ def test_a_person_types_numbers_names_typos_or_nothing(coins, typing):
     assert "Did you mean 'take_mine'?" in result.err
     assert "|(?)" in result.err
     assert "[^]|" in result.err
+
+
+def test_the_welcome_fits_the_terminal(coins, typing, monkeypatch):
+    monkeypatch.setattr(console, "_width", 80)
+    typing("q\n")
+    lines = coins("play", "human", "greedy").out.splitlines()
+    assert lines[0].startswith("You are Copper") and max(map(len, lines)) <= 80
 
 
 def test_a_person_learns_the_other_seats_orders_only_at_the_end(coins, typing, caplog):

@@ -87,6 +87,7 @@ def test_the_game_goes_on_when_both_seats_drop(host):
     model.allow()
     assert game.replay()["results"]["reason"] == "beat_cap"
     assert orders(game.replay(), 0, "source") == ["llm", "scripted", "scripted", "scripted"]
+    assert "the model made 1 of 1 decisions; 3 more were not put to it." in game.log
 
 
 def test_a_new_prompt_takes_over_at_the_next_decision(host):
@@ -152,6 +153,7 @@ def test_a_model_outage_falls_back_and_is_logged(host, answer):
     assert replay["frames"] == twin["frames"]
     assert game.log.count("Copper fell back in beat") == 2
     assert "the model made 0 of 2 decisions" in game.log
+    assert "--transcript" not in game.log  # the host has no such flag
 
 
 def test_even_a_crash_in_the_model_code_falls_back(host, monkeypatch):
