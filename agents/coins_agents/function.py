@@ -43,7 +43,7 @@ class FunctionPolicy(Policy):
 
 
 def reply_order(intent: Intent, reply: Mapping[str, Any]) -> Order:
-    """The order in a reply, where a say or notes that is not a string counts as absent."""
+    """The order in a reply. Only text will do for its say and notes; other values are dropped."""
     say, notes = (
         text if isinstance(text := reply.get(key), str) else "" for key in ("say", "notes")
     )

@@ -93,7 +93,7 @@ class Seat(Policy):
         return Orders(reciprocator(view), "fallback")
 
     def _ask_model(self, prompt: str, view: View) -> Orders:
-        # One policy for the whole game, so that a new prompt does not reset the rate limit.
+        # One policy for the whole game, whatever its prompt, since one is slow to make.
         self._prompted = self._prompted or self._model.policy(prompt, self.slot)
         self._prompted.strategy = prompt
         return self._prompted(view)
