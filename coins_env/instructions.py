@@ -44,7 +44,7 @@ def _run(context: Any, builder: Any, kind: Any, array: Any, start: Any, length: 
 
 def _overlaps(_typing: Any, table: Any, start: Any, bits: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        masks = builder.load(_run(context, builder, table, *args[:2], 16), align=8)
+        masks = builder.load(_run(context, builder, table, args[0], args[1], 16), align=8)
         zeros = masks.type(None)
         each = builder.insert_element(zeros, args[2], ir.IntType(32)(0))
         each = builder.shuffle_vector(each, each, ir.VectorType(ir.IntType(32), 16)(None))
@@ -58,11 +58,11 @@ def _copy(_typing: Any, to: Any, at: Any, source: Any, start: Any, length: Any, 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
         count = length.literal_value
         floats = ir.VectorType(ir.FloatType(), count)
-        values = builder.load(_run(context, builder, source, *args[2:4], count), align=1)
+        values = builder.load(_run(context, builder, source, args[2], args[3], count), align=1)
         if source.dtype != float32:
             values = builder.uitofp(values, floats)
         values = builder.fdiv(values, floats([float(scale.literal_value)] * count))
-        builder.store(values, _run(context, builder, to, *args[:2], count), align=4)
+        builder.store(values, _run(context, builder, to, args[0], args[1], count), align=4)
 
     return void(to, int64, source, int64, length, scale), emit
 

@@ -2,7 +2,8 @@
 
 import os
 
-for name in [name for name in os.environ if name.startswith(("AWS_", "OPENAI_", "COWORLD_"))]:
+PREFIXES = ("AWS_", "BEDROCK_", "COGAME_", "COWORLD_", "OPENAI_", "PLAYER_", "RAY_")
+for name in [name for name in os.environ if name.startswith(PREFIXES)]:
     del os.environ[name]
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
