@@ -36,13 +36,21 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
     ) -> None:
         super().__init__(render_mode, settings)
         self.metadata = {**METADATA, "name": "coins_v0", "is_parallelizable": True}
-        self.max_cycles = None if max_cycles is None else whole("max_cycles", max_cycles, 1, 2**63)
+        self.max_cycles = max_cycles
         self.possible_agents = list(AGENTS)
         self.agents: list[str] = []
         self.observation_spaces = {agent: flat.observation_space() for agent in AGENTS}
         self.action_spaces = {agent: Discrete(len(Intent)) for agent in AGENTS}
         self.state_space = flat.observation_space(seats=2)
-        self._proposed: dict[int, Order] = {}
+        self._proposed: dict[int, tuple[Order, str]] = {}  # by seat, with the policy's name
+
+    @property
+    def max_cycles(self) -> int | None:
+        return self._max_cycles
+
+    @max_cycles.setter
+    def max_cycles(self, beats: int | None) -> None:
+        self._max_cycles = None if beats is None else whole("max_cycles", beats, 1, 2**63)
 
     def observation_space(self, agent: str) -> Box:
         return self.observation_spaces[AGENTS[seat_of(agent)]]
@@ -67,8 +75,8 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
             rewards = game.play([self._order(0, first), self._order(1, second)])
         else:
             rewards = game.step(first, second)
-        terminated = game.over
-        truncated = not terminated and self.max_cycles is not None and game.beats >= self.max_cycles
+        terminated, limit = game.over, self._max_cycles
+        truncated = not terminated and limit is not None and game.beats >= limit
         infos: Infos = {FIRST: {}, SECOND: {}}
         if terminated or truncated:
             game.stop("deadline")
@@ -99,17 +107,22 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
     def consult(self, agent: str, policy: Policy) -> Intent:
         """The action that `policy` would take for `agent` now.
 
-        If the next step plays it, the order's source, say and notes go into the replay, and the
-        notes come back in the seat's next view.
+        If the next step plays it, the policy's name and the order's source, say and notes go into
+        the replay, and the notes come back in the seat's next view.
         """
+        if not isinstance(policy, Policy):
+            raise CoinsError("consult takes a Policy, such as coins_agents.load_policy returns.")
         seat = seat_of(agent)
-        self._proposed[seat] = ask(policy, self._running().view(seat))[0]
-        self._names[seat] = policy.name
-        return self._proposed[seat].intent
+        order = ask(policy, self._running().view(seat))[0]
+        self._proposed[seat] = order, policy.name
+        return order.intent
 
     def _order(self, seat: int, action: int) -> Order:
-        proposed = self._proposed.pop(seat, None)
-        return proposed if proposed and proposed.intent == action else Order(Intent(action))
+        order, name = self._proposed.pop(seat, (None, ""))
+        if order is None or order.intent != action:
+            return Order(Intent(action))
+        self._names[seat] = name
+        return order
 
 
 def _both_actions(actions: Mapping[str, Any]) -> tuple[int, int]:

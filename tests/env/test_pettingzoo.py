@@ -114,3 +114,28 @@ def test_a_consulted_order_is_recorded_only_if_it_is_played():
     for _ in range(4):
         game.step(BOTH_HOLD)
     assert game.replay()["policyNames"] == ["Copper", "Cobalt"]
+
+
+def test_a_policy_whose_advice_was_never_played_is_not_named_in_the_replay():
+    game = parallel_env(max_cycles=1)
+    game.reset(seed=0)
+    game.consult("player_0", Diarist()), game.consult("player_1", Diarist())
+    game.step({"player_0": Intent.GUARD, "player_1": Intent.HOLD})
+    assert game.replay()["policyNames"] == ["diarist", "Cobalt"]
+
+
+@pytest.mark.parametrize("policy", ["greedy", lambda observation: "hold"])
+def test_consulting_what_is_no_policy_says_how_to_get_one(policy):
+    game = parallel_env()
+    game.reset(seed=0)
+    with pytest.raises(CoinsError, match="load_policy"):
+        game.consult("player_0", policy)
+
+
+@pytest.mark.parametrize("make", [env, parallel_env])
+@pytest.mark.parametrize("beats", [0, "3", 2.5])
+def test_a_bad_max_cycles_is_refused_when_it_is_assigned(make, beats):
+    game = make(max_cycles=7)
+    with pytest.raises(CoinsError, match="max_cycles must be an integer"):
+        game.max_cycles = beats
+    assert game.max_cycles == 7
