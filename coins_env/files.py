@@ -34,9 +34,10 @@ def read_text(path: AnyPath, what: str, limit: int) -> str:
 
 def check_writable(path: AnyPath) -> None:
     """Refuse a place that a file cannot go, before any work is spent on its contents."""
-    if Path(path).exists() and not Path(path).is_file():
+    place = Path(path).expanduser()
+    if place.exists() and not place.is_file():
         raise CoinsError(f"Cannot write {path}: it is a folder or a device, not a file.")
-    if not os.access(Path(path).parent, os.W_OK):
+    if not os.access(place.parent, os.W_OK):
         raise CoinsError(f"Cannot write {path}: its folder is missing or read-only.")
 
 
@@ -44,12 +45,13 @@ def check_writable(path: AnyPath) -> None:
 def replacing(path: AnyPath) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` if the block succeeds."""
     check_writable(path)
-    draft = Path(path).with_name(f".{secrets.token_hex(4)}.draft{Path(path).suffix}")
+    place = Path(path).expanduser()
+    draft = place.with_name(f".{secrets.token_hex(4)}.draft{place.suffix}")
     try:
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
-        draft.replace(path)
+        draft.replace(place)
     finally:
         draft.unlink(missing_ok=True)
 

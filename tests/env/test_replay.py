@@ -13,6 +13,12 @@ def test_a_replay_survives_the_disk(tmp_path):
     assert read_replay(tmp_path / "game.json") == original_replay()
 
 
+def test_a_tilde_is_the_home_folder_for_writing_as_for_reading(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write_replay(original_replay(), "~/game.json")
+    assert read_replay("~/game.json") == read_replay(tmp_path / "game.json")
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     (tmp_path / "game.json").write_text("old")
     monkeypatch.setattr("os.fsync", lambda _: (_ for _ in ()).throw(OSError("disk full")))
