@@ -42,7 +42,10 @@ def check_action(action: Any, who: str) -> int:
 
 def check_actions(actions: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.uint8]:
     """An array of actions in the one dtype and layout that the kernels are compiled for."""
-    array = np.asarray(actions)
+    try:
+        array = np.asarray(actions)
+    except ValueError:
+        raise CoinsError(f"Actions must be integers of shape {shape}, not ragged rows.") from None
     if array.dtype.kind not in "iu" or array.shape != shape:
         raise CoinsError(
             f"Actions must be integers of shape {shape}, not {array.dtype} of shape {array.shape}."

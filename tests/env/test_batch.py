@@ -55,6 +55,13 @@ def test_sizes_out_of_range_are_refused(call, message):
         call()
 
 
+def test_ragged_actions_are_refused():
+    batch = BatchEnv(2)
+    batch.reset(seed=0)
+    with pytest.raises(CoinsError, match=r"shape \(2, 2\), not ragged"):
+        batch.step([[0, 1], [0]])
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_worker_can_go_on_with_a_threaded_batch():
     batch = BatchEnv(8, threads=2)
