@@ -1,4 +1,4 @@
-"""A batch of rooms as a Python object: the only caller of the rules' kernels."""
+"""A batch of rooms as a Python object, over the compiled rules and observation."""
 
 from dataclasses import dataclass, field
 from typing import Self
