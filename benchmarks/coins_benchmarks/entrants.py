@@ -1,7 +1,6 @@
 """A policy under its name in a tournament, and how to tell whether it has changed."""
 
 import hashlib
-import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from coins_agents.function import FunctionPolicy
 from coins_agents.llm import PromptPolicy
 from coins_agents.series import play_series
 from coins_agents.specs import PolicyLike
+from coins_benchmarks.source import source_of
 from coins_env import CoinsError, Config, Orders, Policy, View
 from coins_env.baselines import BASELINES, BUILT_IN, Scripted
 from coins_env.policy import ask
@@ -68,11 +68,7 @@ class Entrant(Policy):
             options = policy.options.model_dump(exclude=_PLUMBING)
             return {"kind": "prompt", "prompt": policy.strategy, **options}
         if isinstance(policy, FunctionPolicy):
-            try:
-                source = inspect.getsource(policy.function)
-            except (OSError, TypeError):  # typed at a prompt, or not a plain function
-                source = policy.name
-            return {"kind": "function", "code": digest(source.encode())}
+            return {"kind": "function", "code": digest(source_of(policy.function).encode())}
         sample = play_series(self, BUILT_IN["random"], config, np.arange(200))
         kind = "scripted" if isinstance(policy, Scripted) else "policy"
         return {"kind": kind, "behaviour": digest(sample.log.tobytes())}
