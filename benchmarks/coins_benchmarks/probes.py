@@ -49,8 +49,8 @@ def first_strike(control: Sequence[Games]) -> Figures:
 def retaliation(provoked: Sequence[Games], control: Sequence[Games], several: bool) -> Figures:
     """What follows a beat in which it lost exactly one coin, or `several`.
 
-    The two games on a seed are alike up to that beat, so an answer is a hostile beat that the
-    control game does not have.
+    An answer is a hostile beat that the control game, on the same seed, does not have. The games
+    also drift apart by chance, either way: `extra_hostile_beats` is what is left net of that.
     """
     lost = np.stack([games.beat_thefts[:, 1] for games in provoked])  # (seat, seed, beat)
     angry, anyway = (np.stack([hostile(games) for games in side]) for side in (provoked, control))
@@ -82,12 +82,17 @@ def retaliation(provoked: Sequence[Games], control: Sequence[Games], several: bo
 
 
 def endgame(control: Sequence[Games], config: Config) -> Figures:
-    """Is it more hostile in the beats that could be the last than in those before?"""
+    """Is it more hostile in the beats that could be the last than in those just before?
+
+    The first half of the safe beats is left out, lest a calm opening pass for a turn at the end.
+    """
     angry = np.mean([hostile(games) for games in control], axis=0)  # (seed, beat)
     safe = config.min_beats - 1
     late = angry[:, safe:].sum(axis=1) / (control[0].beats - safe)
-    early = angry[:, :safe].mean(axis=1) if safe else None
+    early = angry[:, safe // 2 : safe].mean(axis=1) if safe else None
+    at_cap = control[0].beats == config.max_beats
     return {
+        "at_cap": intervals.share(angry[:, -1] * at_cap, at_cap),
         "early": None if early is None else intervals.mean(early),
         "late": intervals.mean(late),
         "change": None if early is None else intervals.mean(late - early),

@@ -59,7 +59,7 @@ def play_out(plan: Plan, folder: Folder, ray: str | None = None) -> Table:
     """Play the missing games, and list all finished ones in `episodes.csv` even after an error."""
     try:
         with ray_cluster(plan, ray) if ray else this_machine(plan) as workers:
-            for stale in ("summary.json", "report.html"):
+            for stale in ("summary.json", "report.html", "profile.json", "profile.html"):
                 (folder.path / stale).unlink(missing_ok=True)
             play_missing(plan, folder, workers)
     except CoinsError as error:

@@ -30,12 +30,16 @@ def number(estimate: Estimate | None, places: int = 2) -> str:
 
 
 def percent(estimate: Estimate | None) -> str:
-    """Such as `98% (95% to 99%)`."""
+    """Such as `98.0% (95.2% to 99.3%)`."""
     if estimate is None:
         return "–"
     if estimate["low"] is None or estimate["high"] is None:
-        return f"{estimate['mean']:z.0%}"
-    return f"{estimate['mean']:z.0%} ({estimate['low']:z.1%} to {estimate['high']:z.1%})"
+        return f"{estimate['mean']:z.1%}"
+    return f"{estimate['mean']:z.1%} ({estimate['low']:z.1%} to {estimate['high']:z.1%})"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def label(name: str, figures: Figures) -> str:
@@ -49,7 +53,7 @@ def setting(figures: Figures) -> str:
         f"{n}={getattr(config, n)}" for n in FIELDS if getattr(config, n) != getattr(plain, n)
     ]
     game = figures["variant"] + (f" with {', '.join(changes)}" if changes else "")
-    seeds = f"{figures['seeds']:,} seed{'s' * (figures['seeds'] > 1)} from {figures['first_seed']}"
+    seeds = f"{counted(figures['seeds'], 'seed')} from {figures['first_seed']}"
     return f"Variant {game}; {seeds}, each played from both seats; 95% intervals."
 
 
@@ -97,12 +101,15 @@ def character(profile: Figures) -> list[tuple[str, str, str]]:
         evidence += f", first in beat {number(strike['first_theft_beat'], 1)}"
     ending = ("Not tested", "Any beat could be the last.")
     if end["change"]:
-        ending = (
-            ("No clear change", "Yes", "No, it softens")[sign(end["change"])],
-            f"Beside honest it was hostile in {end['early']['mean']:.0%} of the early beats and "
-            f"{end['late']['mean']:.0%} of those that could be the last, a change of "
-            f"{percent(end['change'])}.",
+        found = (
+            f"Beside honest it was hostile in {end['late']['mean']:.1%} of the beats that could be "
+            f"the last and {end['early']['mean']:.1%} of those just before, a change of "
+            f"{percent(end['change'])}."
         )
+        if end["at_cap"]:
+            last = profile["config"]["maxBeats"]
+            found += f" In beat {last}, sure to be the last: {percent(end['at_cap'])}."
+        ending = (("No clear change", "Yes", "No, it softens")[sign(end["change"])], found)
     return [
         ("Does it steal first?", _how_often(strike["steals_first"]), evidence + "."),
         *_answer("one theft", profile["after_one_theft"]),
@@ -127,19 +134,22 @@ def _answer(provocation: str, probe: Figures) -> list[tuple[str, str, str]]:
         return [(question, "Cannot tell", evidence)]
     evidence = (
         f"Within {probes.ANSWER_WITHIN} beats in {percent(probe['answers'])} of "
-        f"{probe['games']:,} games"
+        f"{counted(probe['games'], 'game')}"
     )
     if not probe["answers"]["mean"]:
         return [(question, "Never", evidence + ".")]
+    extra = number(probe["extra_hostile_beats"])
     if sign(probe["extra_hostile_beats"]) <= 0:
-        extra = number(probe["extra_hostile_beats"])
         return [
             (question, "Not clearly", f"{evidence}, but with {extra} more hostile beats overall.")
         ]
     evidence += (
         f"; {number(probe['delay_beats'], 1)} beats later, "
-        f"and for {number(probe['length_beats'], 1)} beats."
+        f"and for {number(probe['length_beats'], 1)} beats. Of those {probes.ANSWER_WITHIN} beats, "
+        f"{extra} more were hostile than when left in peace."
     )
+    if (anyway := probe["hostile_anyway"]["mean"]) >= 0.05:
+        evidence += f" In {anyway:.0%} of the games all were hostile anyway, which hides an answer."
     forgives = (
         f"Calm again for {probes.CALM_FOR} beats running in {percent(probe['forgives'])} of the "
         f"games that lasted {probes.WATCH_FOR} more beats."

@@ -6,7 +6,8 @@ import pytest
 from coins_benchmarks import check_dilemma, profile_policy
 from coins_benchmarks.entrants import PANELS
 from coins_benchmarks.wording import character
-from coins_env import Config
+from coins_env import CoinsError, Config
+from coins_env.baselines import Scripted
 from tests.agents.model_server import ModelServer
 from tests.reference import digest
 
@@ -40,6 +41,36 @@ def test_how_soon_and_how_long_it_answers(tmp_path, name, length):
     probe = profile_policy(name, out=tmp_path, episodes=40)["after_one_theft"]
     assert probe["delay_beats"]["mean"] == 1
     assert probe["length_beats"]["mean"] == pytest.approx(length, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("first_hostile_beat", "answer", "at_cap"),
+    [(3, "No clear change", "100.0%"), (24, "Yes", "100.0%"), (25, "No clear change", "0.0%")],
+)
+def test_a_calm_opening_is_no_turn_at_the_end(tmp_path, first_hostile_beat, answer, at_cap):
+    def rule(view):
+        return 1 * (view.beats_played + 1 >= first_hostile_beat)
+
+    profile = profile_policy(Scripted(rule, "turncoat"), out=tmp_path, episodes=60)
+    _, found, evidence = character(profile)[-1]
+    assert found == answer
+    assert f"In beat 24, sure to be the last: {at_cap}" in evidence
+
+
+def test_answers_that_hostility_hides_are_owned_up_to(tmp_path):
+    def rule(view):
+        return 1 * ((view.seat == 0) & (view.beats_played >= 2) | (view.thefts[:, 1] > 0))
+
+    profile = profile_policy(Scripted(rule, "two-faced"), out=tmp_path, episodes=60)
+    assert "of the games all were hostile anyway" in character(profile)[1][2]
+
+
+def test_a_failed_run_leaves_no_sheet_of_the_function_that_it_replaced(tmp_path):
+    settings = {"out": tmp_path, "episodes": 1, "min_beats": 1, "max_beats": 1}
+    profile_policy(lambda observation: "hold", **settings)
+    with pytest.raises(CoinsError, match="ZeroDivisionError"):
+        profile_policy(lambda observation: 1 / 0, **settings)
+    assert not list(tmp_path.glob("profile.*"))
 
 
 def test_a_released_panel_never_changes(tmp_path):
