@@ -1,7 +1,6 @@
 """A tournament's folder: what it was started with, and every job that has been played."""
 
 import json
-import reprlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -126,9 +125,15 @@ class Folder:
     def _games(self, job: Job) -> Games:
         file = self._file(*job[:3])
         stored = self._load(file)
-        if not isinstance(stored, dict) and len(stored) != job.games:
-            raise CoinsError(f"{file} is damaged: delete it, and it will be played again.")
-        return relive(self.config, job.seeds, stored)
+        if stored["seed"] != job.seed if isinstance(stored, dict) else len(stored) != job.games:
+            raise _damaged(file)
+        try:
+            games = relive(self.config, job.seeds, stored)
+        except (CoinsError, LookupError, TypeError):
+            raise _damaged(file) from None
+        if ((games.intents >= 0).sum(axis=-1) != games.beats[:, None]).any():
+            raise _damaged(file)
+        return games
 
     def _load(self, file: Path) -> Replay | Intents:
         try:
@@ -137,9 +142,7 @@ class Folder:
             intents: Intents = np.load(file, allow_pickle=False)
             return intents.reshape(len(intents), 2, self.config.max_beats)
         except (ValueError, EOFError):
-            raise CoinsError(
-                f"{file} is damaged: delete it, and it will be played again."
-            ) from None
+            raise _damaged(file) from None
 
 
 @contextmanager
@@ -164,10 +167,14 @@ def tournament_replay(folder: AnyPath, first: str, second: str, seed: int) -> Re
     return Folder.open(Path(folder).expanduser()).replay(first, second, seed)
 
 
+def _damaged(file: Path) -> CoinsError:
+    return CoinsError(f"{file} is damaged: delete it, and it will be played again.")
+
+
 def _difference(before: dict[str, Any], after: dict[str, Any]) -> str | None:
     for key, old in before.items():
         if old != (new := after.get(key)):
             if key in ("prompt", "behaviour"):
                 return f"the {key} has changed"
-            return f"{key} was {reprlib.repr(old)} and is now {reprlib.repr(new)}"
+            return f"{key} was {old!r} and is now {new!r}"
     return None

@@ -64,7 +64,8 @@ class Plan:
         """With nobody to play `against`, the entrants meet each other and themselves."""
         players = {entrant.name: entrant for entrant in entrants}
         for member in against:
-            if players.setdefault(member.name, member).policy is not member.policy:
+            namesake = players.setdefault(member.name, member)
+            if namesake is not member and namesake.identity(config) != member.identity(config):
                 raise CoinsError(f"{member.name!r} names both an entrant and another opponent.")
         if not entrants or len(players) > MAX_PLAYERS:
             raise CoinsError(f"A tournament takes 1 to {MAX_PLAYERS} players, not {len(players)}.")

@@ -15,6 +15,7 @@ from coins_agents import background
 from coins_agents.llm import PromptPolicy, tally
 from coins_benchmarks.folder import Folder
 from coins_benchmarks.plan import Job, Plan, play_job
+from coins_benchmarks.wording import counted
 from coins_env.cli import error_console
 
 
@@ -46,7 +47,7 @@ def play_missing(plan: Plan, folder: Folder, workers: Workers) -> None:
     limit is never passed and no game is cut short. After an error, the games in flight still end
     and are stored before it is raised.
     """
-    budget = math.inf if plan.max_requests is None else plan.max_requests
+    budget = allowed = math.inf if plan.max_requests is None else plan.max_requests
     waiting = deque(job for job in plan.jobs() if not folder.has(job))
     _announce(plan, waiting)
     prompts = [p.policy for p in plan.players if isinstance(p.policy, PromptPolicy)]
@@ -81,16 +82,17 @@ def play_missing(plan: Plan, folder: Folder, workers: Workers) -> None:
     if errors:
         raise errors[0]
     if waiting:
+        needed = 2 * plan.requests(waiting[0])
+        advice = "Run the same command again" if needed <= allowed else "Allow more requests"
         error_console.print(
-            f"Stopped with {len(waiting):,} games to go: the next could take "
-            f"{2 * plan.requests(waiting[0])} requests, and {budget} of the {plan.max_requests} "
-            "allowed are left. Run the same command again to go on."
+            f"Stopped with {counted(len(waiting), 'game')} to go: the next could take {needed} "
+            f"requests, and {budget} of the {allowed} allowed are left. {advice} to go on."
         )
 
 
 def _announce(plan: Plan, missing: deque[Job]) -> None:
     total, games = plan.episodes * len(plan.pairings), sum(job.games for job in missing)
-    line = f"{games:,} games to play"
+    line = f"{counted(games, 'game')} to play"
     if games < total:
         line += f"; {total - games:,} are already in the folder"
     if requests := sum(map(plan.requests, missing)):

@@ -10,6 +10,7 @@ from coins_benchmarks.summary import Figures
 from coins_benchmarks.wording import label, number
 from coins_env.cli import console
 
+_PAYOFF_COLUMNS = 8  # as many as fit in 80 characters
 _PAYOFFS = {
     "temptation": "T, temptation: greedy against honest",
     "reward": "R, reward: honest against honest",
@@ -38,13 +39,15 @@ def show_tournament(summary: Figures) -> None:
             ([f"{g['first']} − {g['second']}", number(g), wording.verdict(g)] for g in gaps),  # type: ignore[arg-type]
         )
     opponents = summary["opponents"]
-    _table(
-        ["Mean score of row against", *(f"({n})" for n in range(1, len(opponents) + 1))],
-        (
-            [label(name, summary), *(f"{row[other]['mean']:z.1f}" for other in opponents)]
-            for name, row in summary["payoffs"].items()
-        ),
-    )
+    for first in range(0, len(opponents), _PAYOFF_COLUMNS):
+        shown = opponents[first : first + _PAYOFF_COLUMNS]
+        _table(
+            ["Mean score of row against", *(f"({first + n + 1})" for n in range(len(shown)))],
+            (
+                [label(name, summary), *(f"{row[other]['mean']:z.1f}" for other in shown)]
+                for name, row in summary["payoffs"].items()
+            ),
+        )
     console.print("  ".join(f"({n}) {label(name, summary)}" for n, name in enumerate(opponents, 1)))
     for each in summary["entrants"]:
         if each["model"]:

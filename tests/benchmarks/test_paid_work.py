@@ -73,6 +73,25 @@ def test_max_requests_is_never_passed_and_cuts_no_game_short(coins, reply, games
         assert len(server.requests) == 24 * (1 if reply == VALID else 2)
 
 
+def test_a_budget_too_small_for_one_game_does_not_advise_running_again(coins):
+    with ModelServer() as server:
+        done = coins(*CUP, *server.flags(), "--out", "t", "--max-requests", 5)
+    assert "could take 6 requests, and 5 of the 5 allowed are left. Allow more" in done.err
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda r: r.update(seed=1), lambda r: r["events"][0].pop("seat")]
+)
+def test_a_damaged_or_misplaced_replay_is_named(coins, damage):
+    with ModelServer() as server:
+        command = [*CUP, *server.flags(), "--out", "t", "--episodes", 1]
+        coins(*command)
+        file = Path("t/games/0-1-seed-0.json")
+        damage(replay := json.loads(file.read_text()))
+        file.write_text(json.dumps(replay))
+        assert f"{file} is damaged: delete it" in coins(*command).err
+
+
 def test_a_changed_prompt_or_model_is_refused_before_any_request(coins):
     with ModelServer() as server:
         coins(*CUP, *server.flags(), "--out", "t", "--max-requests", 6)

@@ -150,6 +150,28 @@ def test_changed_settings_are_refused_by_name_and_nothing_is_touched(small, chan
     assert contents() == before
 
 
+def test_a_change_at_the_end_of_a_long_list_is_shown(coins):
+    command = ("tournament", "--episodes", 1, "--out", "t", "baselines", "grim", "noisy")
+    coins(*command)
+    assert "'noisy', 'random']" in coins(*command, "random").err
+
+
+def test_an_entrant_may_be_in_the_panel_too_but_a_namesake_may_not(tmp_path):
+    run_tournament([mended], against=[mended, "honest"], out=tmp_path, episodes=1)
+    assert sum(row["policy_0"] == row["policy_1"] for row in read_rows(tmp_path)) == 1
+    with pytest.raises(CoinsError, match="names both an entrant and another opponent"):
+        run_tournament({"honest": "grim"}, against=["honest"], out=tmp_path)
+
+
+def test_a_wide_payoff_table_keeps_its_names_and_figures_whole(coins):
+    done = coins(
+        "tournament", "tit-for-tat", "--against", "panel-v1", "--episodes", 1, "--out", "t"
+    )
+    rows = [line.split()[1:] for line in done.out.splitlines() if line.startswith(" tit-for-tat")]
+    payoffs = json.loads(Path("t/summary.json").read_text())["payoffs"]["tit-for-tat"]
+    assert rows[1] + rows[2] == [f"{cell['mean']:.1f}" for cell in payoffs.values()]
+
+
 def test_a_folder_in_use_or_holding_other_files_is_refused(coins):
     Path("mine").mkdir()
     Path("mine/report.html").write_text("precious")
@@ -162,8 +184,10 @@ def test_a_damaged_game_file_is_named(coins):
     command = ("tournament", "greedy", "--out", "t", "--episodes", 2)
     coins(*command)
     (file,) = Path("t/games").iterdir()
-    file.write_bytes(file.read_bytes()[:140])
-    assert f"{file} is damaged: delete it" in coins(*command).err
+    whole = file.read_bytes()
+    for damaged in (whole[:140], whole[:140].ljust(len(whole), b"\0")):
+        file.write_bytes(damaged)
+        assert f"{file} is damaged: delete it" in coins(*command).err
     file.unlink()
     assert coins(*command).code == 0
 
