@@ -35,6 +35,14 @@ def test_the_report_shows_the_figures_and_names_stay_text(tmp_path, tab):  # noq
     assert tab.evaluate("document.documentElement.scrollWidth") == 360
 
 
+def test_a_phone_shows_whether_each_gap_is_resolved(tmp_path, tab):  # noqa: F811
+    run_tournament(["reciprocator", "tit-for-tat"], against=["greedy"], out=tmp_path, episodes=2)
+    tab.set_viewport_size({"width": 360, "height": 700})
+    tab.goto((tmp_path / "report.html").as_uri())
+    box = tab.get_by_text("not resolved").first.bounding_box()
+    assert box["x"] + box["width"] <= 360
+
+
 def test_the_character_sheet(tmp_path, tab):  # noqa: F811
     def copycat(observation):
         return "take_any" if observation["them"]["thefts"] else "take_mine"
