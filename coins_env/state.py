@@ -33,7 +33,7 @@ ROOM = np.dtype(
 RULES = np.dtype([(name, np.int64) for name in FIELDS])
 
 REASONS = ("", "random_end", "beat_cap", "deadline", "forfeit")
-PLAYING, RANDOM_END, BEAT_CAP, DEADLINE, FORFEIT = range(len(REASONS))
+PLAYING, RANDOM_END, BEAT_CAP = range(3)  # the other two come from outside the rules
 
 # The log is uint8 (rooms, seat, max_beats + HISTORY_BEATS, entry): what that seat knows of each
 # beat. Beat b is in row max_beats - b, so the latest beats are always one run of bytes, newest
