@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from coins_benchmarks.games import Games, Table, joined, relive
 from coins_benchmarks.plan import Intents, Job, Plan
 from coins_env import CoinsError, Config, Order, read_replay, write_replay
+from coins_env.cli import error_console
 from coins_env.errors import first_problem, unknown, whole
 from coins_env.files import AnyPath, locked, read_text, replacing, write_text
 from coins_env.game import Game
@@ -152,11 +153,8 @@ def claim(out: AnyPath, wanted: Manifest) -> Iterator[Folder]:
     if not (path / MANIFEST).exists() and any(path.glob("[!.]*")):
         raise CoinsError(f"{path} holds something other than a tournament: choose another folder.")
     with locked(path, "tournament"):
-        if (path / MANIFEST).exists() and (change := Folder.open(path).change_to(wanted)):
-            raise CoinsError(
-                f"{path} holds games played under other settings: {change}. "
-                "Undo that change, or choose another folder."
-            )
+        if (path / MANIFEST).exists():
+            _check_continues(Folder.open(path), wanted)
         write_text(path / MANIFEST, json.dumps(wanted.model_dump(), indent=2) + "\n")
         (path / "games").mkdir(exist_ok=True)
         yield Folder(path, wanted)
@@ -165,6 +163,17 @@ def claim(out: AnyPath, wanted: Manifest) -> Iterator[Folder]:
 def tournament_replay(folder: AnyPath, first: str, second: str, seed: int) -> Replay:
     """The replay of one game of the tournament in `folder`: `first` had seat 0."""
     return Folder.open(Path(folder).expanduser()).replay(first, second, seed)
+
+
+def _check_continues(folder: Folder, wanted: Manifest) -> None:
+    if change := folder.change_to(wanted):
+        raise CoinsError(
+            f"{folder.path} holds games played under other settings: {change}. "
+            "Undo that change, or choose another folder."
+        )
+    for name, now in wanted.players.items():
+        if folder.manifest.players.get(name, now).get("code") != now.get("code"):
+            error_console.print(f"The code of {name!r} has changed, so its games are played again.")
 
 
 def _damaged(file: Path) -> CoinsError:

@@ -231,7 +231,9 @@ def test_a_broken_function_is_named_and_finished_games_are_kept(tmp_path, capsys
         "honesthonest"
     ] * 3
     run_tournament({"mine": mended, "honest": "honest"}, out=tmp_path, episodes=3)
-    assert "9 games to play; 3 are already in the folder" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "The code of 'mine' has changed" in said
+    assert "9 games to play; 3 are already in the folder" in said
 
 
 def test_an_edited_functions_games_are_played_again(tmp_path):
