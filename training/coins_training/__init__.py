@@ -15,19 +15,20 @@ if TYPE_CHECKING:
 
 __all__ = ["CoinsVecEnv", "best_response", "export"]
 
-# With one opponent there is nothing to find out, so short rounds and a short horizon learn faster.
-_RESPONSE = {"envs": 256, "rollout": 16, "minibatch": 512, "gae_lambda": 0.6}
+# Against one opponent, what is left to gain is board play, a faint signal within a beat or two.
+# A short horizon and much exploration bring it out.
+_RESPONSE = {"gae_lambda": 0.2, "entropy": [0.12, 0.03], "epochs": 1, "bfloat16": True}
 
 
-def best_response(policy: Policy, config: Config, *, steps: int = 500_000, seed: int = 0) -> Policy:
+def best_response(
+    policy: Policy, config: Config, *, steps: int = 8_000_000, seed: int = 0
+) -> Policy:
     """Train PPO against this one policy, quietly and in memory, and return what it learned."""
     require_extra("train", "stable_baselines3")
     from coins_training.learner import Learner
 
     game = {"variant": config.variant, "config": {name: getattr(config, name) for name in FIELDS}}
-    learner = Learner(
-        make_recipe({**_RESPONSE, **game, "steps": steps, "seed": seed}), opponents=policy
-    )
+    learner = Learner(make_recipe({**_RESPONSE, **game, "steps": steps, "seed": seed}), policy)
     while not learner.finished:
         learner.learn_round()
     return replace(learner.policy(), name="best-response")
