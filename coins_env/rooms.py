@@ -70,10 +70,11 @@ class Rooms:
             started = set(which.tolist())
             self.notes = {key: text for key, text in self.notes.items() if key[0] not in started}
 
-    def play(self, intents: NDArray[np.uint8], trace: Ints | None = None) -> tuple[Floats, int]:
-        """Play a beat. Returns the rewards, (rooms, 2), and how many rooms are now over."""
+    def play(self, intents: NDArray[np.uint8], trace: Ints | None = None) -> Floats:
+        """Play a beat. Returns the rewards, (rooms, 2)."""
         rewards = np.empty((len(self.records), 2), np.float32)
-        return rewards, rules.play_beat(self.records, self.log, self.rules, intents, rewards, trace)
+        rules.play_beat(self.records, self.log, self.rules, intents, rewards, trace)
+        return rewards
 
     def observe(self, out: Floats | None = None) -> Floats:
         """Both seats' flat observations: (rooms, 2, size)."""

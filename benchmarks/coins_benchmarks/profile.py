@@ -16,6 +16,7 @@ from coins_benchmarks.report import profile_page
 from coins_benchmarks.summary import Figures, conduct, heading, model_figures, whole_seeds
 from coins_benchmarks.tournament import play_out
 from coins_env import CoinsError, Config
+from coins_env.cli import error_console
 from coins_env.config import configure
 from coins_env.errors import require_extra
 from coins_env.files import AnyPath, write_text
@@ -87,6 +88,7 @@ def _best_response(subject: Entrant, config: Config) -> Figures:
     """What a learner trained against this policy alone scores, on seeds it never trained on."""
     from coins_training import best_response
 
+    error_console.print("Training a best response, which takes a minute or more.")
     learner, seeds = best_response(subject, config), seed_range(0, BEST_RESPONSE_SEEDS)
     as_first = play_series(learner, subject, config, seeds).scores
     as_second = play_series(subject, learner, config, seeds).scores[:, ::-1]

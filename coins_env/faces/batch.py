@@ -121,7 +121,7 @@ class BatchEnv:
 
 
 def _advance(rooms: Rooms, intents: NDArray[np.uint8], out: Floats) -> tuple[Floats, Flags, Rooms]:
-    rewards, _ = rooms.play(intents)
+    rewards = rooms.play(intents)
     ended = rooms.over
     which = ended.nonzero()[0]
     finished = rooms.copy(which)

@@ -75,7 +75,7 @@ class CoinsVectorEnv(VectorEnv[Floats, Any, NDArray[Any]]):
         if len(playing := np.flatnonzero(~waiting)):
             orders = rooms.consult(self.opponent, 1 - self.seat, playing)
             intents[playing, 1 - self.seat] = orders.intents
-        rewards, _ = rooms.play(intents)
+        rewards = rooms.play(intents)
         rooms.start(np.flatnonzero(waiting))
         ended = rooms.over
         infos = self._infos(rooms, ended) if ended.any() else {}

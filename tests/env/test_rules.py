@@ -23,7 +23,7 @@ def play(drawing, first, second=HOLD, ticks=1, seed=0):
             room["cell"]["AB".index(mark)] = cell
         elif mark in "ab":
             room["coins"]["ab".index(mark)] |= 1 << cell
-    rewards, _ = rooms.play(np.array([[first, second]], np.uint8))
+    rewards = rooms.play(np.array([[first, second]], np.uint8))
 
     def mark(cell):
         there = [*(room["cell"] == cell), *(room["coins"] >> cell & 1), True]

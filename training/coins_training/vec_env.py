@@ -88,7 +88,7 @@ class CoinsVecEnv(VecEnv):
             if len(envs := np.flatnonzero(self._opponent == index)):
                 where, other = room[envs], 1 - seat[envs]
                 intents[where, other] = rooms.consult(policy, other, where).intents
-        earned, _ = rooms.play(intents)
+        earned = rooms.play(intents)
         rewards = earned[room, seat] + self.prosocial * earned[room, 1 - seat]
         over = rooms.over
         dones = over[room]
