@@ -8,11 +8,12 @@ from gymnasium.spaces import Box
 
 from coins_env.board import SIDE, WITHIN
 from coins_env.config import Config
-from coins_env.instructions import copy_scaled, count_bits, lowest_bit, overlaps
+from coins_env.instructions import copy_scaled, count_bits, lowest_bit, overlaps, prefetch
 from coins_env.jit import inlined, kernel
 from coins_env.state import ENTRIES, HISTORY_BEATS, Floats, Log, Record, Records
 
 OBSERVATION_VERSION = 0  # the 0 of Coins-v0: any change to what follows needs a new one
+CACHED_ROOMS = 1500  # a batch larger than this is taken not to fit the processor's caches
 NEAR = 3
 HISTORY_SCALE = 4
 NO_COIN = 13  # one step more than from corner to corner
@@ -160,19 +161,37 @@ def _put_race(out: Floats, index: int, owner: int, room: Record) -> None:
     _put(out, index, thief, 13, count_bits(coins & WITHIN[there, owner_steps - 1]))
 
 
+@inlined
+def _history_start(log: Log, row: int, room: Record, rules: Record) -> int:
+    """Where the newest beat is in the flattened log. A row is one seat of one room."""
+    return int((row * log.shape[2] + rules.max_beats - room.beats) * ENTRIES)
+
+
+@inlined
+def _fetch_early(log: Log, out: Floats, index: int, room: Record, rules: Record) -> None:
+    for at in range(0, 2 * SIZE, 16):  # a cache line at a time
+        prefetch(out, 2 * index * SIZE + at)
+    for seat in range(2):
+        for at in (0, _HISTORY_SIZE // 2, _HISTORY_SIZE - 1):
+            prefetch(log, _history_start(log, 2 * index + seat, room, rules) + at)
+
+
 @kernel
 def encode(rooms: Records, log: Log, config: Records, clock: Floats, out: Floats) -> None:
     """Fill `out`, (rooms, 2, SIZE), with what each seat observes."""
     rules = config[0]
     for index in range(len(rooms)):
         room = rooms[index]
+        if len(rooms) > CACHED_ROOMS:
+            soon = min(index + 4, len(rooms) - 1)
+            _fetch_early(log, out, soon, rooms[soon], rules)
         _put_cog(out, index, 0, room, rules)
         _put_cog(out, index, 1, room, rules)
         _put_race(out, index, 0, room)
         _put_race(out, index, 1, room)
         for seat in range(2):
             row = 2 * index + seat
-            newest = (row * log.shape[2] + rules.max_beats - room.beats) * ENTRIES
+            newest = _history_start(log, row, room, rules)
             copy_scaled(out, row * SIZE, clock, room.beats * _MINE, _MINE, 1)
             copy_scaled(out, row * SIZE + _HISTORY, log, newest, _HISTORY_SIZE, HISTORY_SCALE)
             for at in range(_BOARD, SIZE):

@@ -67,10 +67,23 @@ def _copy(_typing: Any, to: Any, at: Any, source: Any, start: Any, length: Any, 
     return void(to, int64, source, int64, length, scale), emit
 
 
+def _prefetch(_typing: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        place = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        number = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        builder.call(hint, [builder.bitcast(place, cgutils.voidptr_t), *map(number, (0, 3, 1))])
+
+    return void(array, int64), emit
+
+
 count_bits: Callable[[int], int] = intrinsic(_count_bits)
 lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
 # `then if condition else otherwise`, with no branch for the processor to mispredict.
 choose: Callable[[bool, int, int], int] = intrinsic(_choose)
+# prefetch(array, at): start loading `array.flat[at]` into the cache. It may lie past the end.
+prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)
 # overlaps(table, start, bits): bit i tells whether `table.flat[start + i] & bits`, for i below 16.
 overlaps: Callable[[Any, int, int], int] = intrinsic(_overlaps)
 # copy_scaled(to, at, source, start, length, scale), where the last two are constants:

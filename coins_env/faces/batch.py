@@ -22,6 +22,7 @@ from coins_env.view import View
 
 MAX_ROOMS = 2**20
 MAX_THREADS = 256
+PART_ROOMS = 4096  # played and then observed together, while they are still in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class Step:
     observations: Floats  # (rooms, 2, size)
     rewards: Floats  # (rooms, 2)
     ended: Flags  # (rooms,)
-    _finished: list[Rooms] = field(repr=False)  # each thread's, as they were before the restart
+    _finished: list[Rooms] = field(repr=False)  # each part's, as they were before the restart
 
     @functools.cached_property
     def final(self) -> Final:
@@ -81,14 +82,21 @@ class BatchEnv:
         """Play a beat in every room. `intents` are integers, (rooms, 2)."""
         state, checked = self._started(), check_actions(intents, (self.rooms, 2))
         observations = self._fresh_observations()
-        if (threads := min(self.threads, self.rooms)) == 1:
+        threads = min(self.threads, self.rooms)
+        turns = -(-self.rooms // (threads * PART_ROOMS))  # for each thread
+        if (parts := threads * turns) == 1:
             rewards, ended, finished = _advance(state, checked, observations)
             return Step(observations, rewards, ended, [finished])
-        edges = [self.rooms * part // threads for part in range(threads + 1)]
-        spans = [slice(*edge) for edge in pairwise(edges)]
-        jobs = [(state.part(span), checked[span], observations[span]) for span in spans]
-        others = [_pool(os.getpid(), threads - 1).submit(_advance, *job) for job in jobs[1:]]
-        done = [_advance(*jobs[0]), *(other.result() for other in others)]
+        spans = [
+            slice(*ends) for ends in pairwise(self.rooms * n // parts for n in range(parts + 1))
+        ]
+
+        def work(thread: int) -> list[tuple[Floats, Flags, Rooms]]:
+            own = spans[thread * turns : (thread + 1) * turns]
+            return [_advance(state.part(span), checked[span], observations[span]) for span in own]
+
+        others = [_pool(os.getpid(), threads - 1).submit(work, n) for n in range(1, threads)]
+        done = [*work(0), *(part for other in others for part in other.result())]
         all_rewards, all_ended, all_finished = zip(*done, strict=True)
         return Step(
             observations, np.concatenate(all_rewards), np.concatenate(all_ended), list(all_finished)

@@ -29,6 +29,17 @@ def test_a_step_tells_of_the_rooms_that_it_ended(threads):
         assert final.reasons[row] == results["reason"]
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_batch_of_several_parts_plays_as_a_small_one_does(threads):
+    large, small = BatchEnv(9001, threads=threads, min_beats=1), BatchEnv(50, min_beats=1)
+    large.reset(seed=0), small.reset(seed=8951)
+    for intents in np.random.default_rng(0).integers(0, 5, (4, 9001, 2)):
+        whole, last = large.step(intents), small.step(intents[-50:])
+        assert (whole.observations[-50:] == last.observations).all()
+        assert (whole.rewards[-50:] == last.rewards).all()
+        assert whole.final.seeds[whole.final.rooms >= 8951].tolist() == last.final.seeds.tolist()
+
+
 def test_memory_that_a_caller_can_still_reach_is_never_written_again():
     batch = BatchEnv(4)
     batch.reset(seed=0)
