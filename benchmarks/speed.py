@@ -19,6 +19,7 @@ import numpy as np
 import pettingzoo
 
 from coins_env import BatchEnv, Config, parallel_env
+from training_speed import training
 
 Work = Callable[[], int]  # does a round's work and returns how many steps that was
 
@@ -142,11 +143,14 @@ def startup() -> None:
     print()
 
 
-SECTIONS = {run.__name__: run for run in (batch, single, threads, scaling, startup)}
+SECTIONS = {run.__name__: run for run in (batch, single, threads, scaling, startup, training)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=SECTIONS, nargs="+", default=list(SECTIONS))
-    for name in parser.parse_args().only:
+    parser.add_argument("--only", choices=SECTIONS)
+    if only := parser.parse_args().only:
         os.sched_setaffinity(0, CORES[:1])
-        SECTIONS[name]()
+        SECTIONS[only]()
+    else:  # a process each, so that no section runs beside the threads and memory of another's peer
+        for name in SECTIONS:
+            subprocess.run([sys.executable, __file__, "--only", name], check=True)

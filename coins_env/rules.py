@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coins_env.board import CENTRE, FLOOR, NTH_IN_ROW, STARTS, STEPS, TOWARDS, WITHIN
-from coins_env.instructions import choose, count_bits, lowest_bit, prefetch
+from coins_env.instructions import choose, count_bits, lowest_bit
 from coins_env.intents import Intent
 from coins_env.jit import inlined, kernel
 from coins_env.state import (
     BEAT_CAP,
-    ENTRIES,
     MY_INTENT,
     MY_PICKUPS,
     MY_THEFTS,
@@ -229,14 +228,12 @@ def play_beat(
     for index in range(len(rooms)):
         room = rooms[index]
         if room.reason == PLAYING:
-            row = np.uint64(rules.max_beats - room.beats - 1)
-            for seat in range(2):  # the row is then at hand when the beat closes
-                prefetch(log, ((2 * index + seat) * log.shape[2] + int(np.int64(row))) * ENTRIES)
             before = (room.thefts[0], room.thefts[1], room.pickups[0], room.pickups[1])
             _play_ticks(room, rules, intents[index, 0], intents[index, 1], trace)
             _close_beat(room, rules)
             thefts = (room.thefts[0] - before[0], room.thefts[1] - before[1])
             pickups = (room.pickups[0] - before[2], room.pickups[1] - before[3])
+            row = np.uint64(rules.max_beats - room.beats)
             for seat in range(2):
                 log[index, seat, row, MY_THEFTS] = thefts[seat]
                 log[index, seat, row, THEIR_THEFTS] = thefts[1 - seat]
