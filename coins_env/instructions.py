@@ -69,7 +69,7 @@ def _copy(_typing: Any, to: Any, at: Any, source: Any, start: Any, length: Any, 
 
 def _prefetch(_typing: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        place = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        place = _run(context, builder, array, args[0], args[1], 1)
         number = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
         hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
