@@ -40,7 +40,7 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
         self.possible_agents = list(AGENTS)
         self.agents: list[str] = []
         self.observation_spaces = {agent: flat.observation_space() for agent in AGENTS}
-        self.action_spaces = {agent: Discrete(len(Intent)) for agent in AGENTS}
+        self.action_spaces: dict[str, Discrete[Any]] = {a: Discrete(len(Intent)) for a in AGENTS}
         self.state_space = flat.observation_space(seats=2)
         self._proposed: dict[int, tuple[Order, str]] = {}  # by seat, with the policy's name
 
