@@ -23,8 +23,8 @@ lint: .venv/.dev
 
 speed: .venv/.dev
 	$(BIN)/python $(PIP) jaxmarl==0.2.0
-	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python -m benchmarks.latency
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed.latency
 
 clean:
 	find coins_env agents training benchmarks -name __pycache__ -prune -exec rm -r {} +

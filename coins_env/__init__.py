@@ -4,15 +4,15 @@ import gymnasium
 import pettingzoo
 
 from coins_env.config import Config
-from coins_env.errors import CoinsError
 from coins_env.faces.aec import CoinsEnv
 from coins_env.faces.batch import BatchEnv
 from coins_env.faces.parallel import CoinsParallelEnv
-from coins_env.flat import OBSERVATION_VERSION
-from coins_env.flat import SLICES as OBSERVATION_FIELDS
 from coins_env.intents import Intent
+from coins_env.observations.flat import OBSERVATION_VERSION
+from coins_env.observations.flat import SLICES as OBSERVATION_FIELDS
 from coins_env.policy import Order, Orders, Policy
-from coins_env.replay_file import read_replay, verify_replay, write_replay
+from coins_env.replays.replay_file import read_replay, verify_replay, write_replay
+from coins_env.support.errors import CoinsError
 from coins_env.view import View
 
 __all__ = [

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coins_env.errors import CoinsError, one_of
+from coins_env.engine.jit import kernel
 from coins_env.intents import Intent
-from coins_env.jit import kernel
 from coins_env.policy import Orders, Policy
-from coins_env.state import Flags, Ints
+from coins_env.support.arrays import Flags, Ints
+from coins_env.support.errors import CoinsError, one_of
 from coins_env.view import View
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic.alias_generators import to_camel
 
-from coins_env.errors import CoinsError, check_keys, one_of, whole
+from coins_env.support.errors import CoinsError, check_keys, one_of, whole
 
 Count = TypeVar("Count", int, NDArray[np.int64])
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from coins_env.errors import CoinsError, one_of, whole
-from coins_env.jit import kernel
+from coins_env.engine.jit import kernel
+from coins_env.support.errors import CoinsError, one_of, whole
 
 
 class Intent(IntEnum):

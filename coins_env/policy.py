@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from coins_env.errors import CoinsError
 from coins_env.intents import Intent, check_action, check_actions
-from coins_env.text import well_formed
+from coins_env.support.errors import CoinsError
+from coins_env.support.text import well_formed
 from coins_env.view import View
 
 SAY_LIMIT = 48

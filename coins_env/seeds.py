@@ -5,9 +5,9 @@ import secrets
 import numpy as np
 from numpy.typing import NDArray
 
-from coins_env.errors import whole
-from coins_env.jit import inlined, kernel
-from coins_env.state import Ints
+from coins_env.engine.jit import inlined, kernel
+from coins_env.support.arrays import Ints
+from coins_env.support.errors import whole
 
 MAX_SEED = 2**63 - 1
 

@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coins_env import flat, json_observation
-from coins_env.board import SIDE, coordinates
+from coins_env.arena import SIDE
 from coins_env.config import Config
-from coins_env.instructions import lowest_bit
-from coins_env.jit import kernel
-from coins_env.state import (
+from coins_env.engine.board import coordinates
+from coins_env.engine.intrinsics import lowest_bit
+from coins_env.engine.jit import kernel
+from coins_env.engine.layout import (
     MY_INTENT,
     MY_PICKUPS,
     MY_THEFTS,
-    Floats,
-    Ints,
     Log,
     Records,
     by_beat,
     pack_rules,
     scores_of,
 )
+from coins_env.observations import flat, json_observation
+from coins_env.support.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from coins_env import flat
 from coins_env.config import FIELDS
+from coins_env.observations import flat
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coins_env import Config, Policy
-from coins_env.rooms import Rooms
+from coins_env.engine.rooms import Rooms
 
 
 def play_series(first: Policy, second: Policy, config: Config, seeds: ArrayLike) -> Rooms:

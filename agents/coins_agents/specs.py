@@ -4,15 +4,15 @@ import reprlib
 from typing import Any, TypeAlias
 
 from coins_agents import learned
-from coins_agents.function import Function, FunctionPolicy, import_policy
 from coins_agents.llm import ModelOptions, PromptPolicy
 from coins_agents.llm.backend import ModelFunction
 from coins_agents.llm.strategy import read_strategy
-from coins_agents.partners import PARTNERS
+from coins_agents.scripted.function import Function, FunctionPolicy, import_policy
+from coins_agents.scripted.partners import PARTNERS
 from coins_env import CoinsError, Policy
 from coins_env.baselines import BUILT_IN
-from coins_env.errors import one_of
-from coins_env.files import AnyPath
+from coins_env.support.errors import one_of
+from coins_env.support.files import AnyPath
 
 PolicyLike: TypeAlias = str | Policy | Function
 

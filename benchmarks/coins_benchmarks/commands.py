@@ -7,17 +7,17 @@ from typing import Annotated, Any
 import typer
 
 from coins_agents.llm.flags import with_model_flags
-from coins_benchmarks import terminal
 from coins_benchmarks.dilemma import check_dilemma
-from coins_benchmarks.entrants import PANELS
-from coins_benchmarks.folder import tournament_replay
-from coins_benchmarks.plan import DEFAULT_EPISODES, DEFAULT_PAID_EPISODES
-from coins_benchmarks.profile import profile_policy
-from coins_benchmarks.tournament import BUILT_IN_FIELD, run_tournament
-from coins_benchmarks.tournament_file import load_spec, read_tournament
+from coins_benchmarks.profile.run import profile_policy
+from coins_benchmarks.reports import terminal
+from coins_benchmarks.tournament.entrants import PANELS
+from coins_benchmarks.tournament.folder import tournament_replay
+from coins_benchmarks.tournament.plan import DEFAULT_EPISODES, DEFAULT_PAID_EPISODES
+from coins_benchmarks.tournament.run import BUILT_IN_FIELD, run_tournament
+from coins_benchmarks.tournament.toml_file import load_spec, read_tournament
 from coins_env import CoinsError, write_replay
-from coins_env.cli import Changes, Variant, changed_fields, config_from, console
 from coins_env.config import VARIANTS
+from coins_env.support.terminal import Changes, Variant, changed_fields, config_from, console
 
 app = typer.Typer()
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from coins_benchmarks import intervals
-from coins_benchmarks.entrants import enrol
-from coins_benchmarks.games import joined, relive, sides
-from coins_benchmarks.plan import Plan, play_job
-from coins_benchmarks.summary import Figures, by_seed, heading, own_score
+from coins_benchmarks.statistics import intervals
+from coins_benchmarks.statistics.summary import Figures, by_seed, heading, own_score
+from coins_benchmarks.tournament.entrants import enrol
+from coins_benchmarks.tournament.games import joined, relive, sides
+from coins_benchmarks.tournament.plan import Plan, play_job
 from coins_env.config import configure
 
 HONEST, GREEDY = 0, 1

@@ -5,8 +5,8 @@ from typing import Any
 
 from rich.text import Text
 
-from coins_env.board import ALIASES, PAINT, SIDE
-from coins_env.text import printable
+from coins_env.arena import ALIASES, PAINT, SIDE
+from coins_env.support.text import printable
 
 _COGS = ("({})", "[{}]")
 _COINS = (" o ", " # ")

@@ -5,12 +5,12 @@ from itertools import pairwise
 
 from PIL import Image, ImageColor
 
-from coins_env import files
 from coins_env.config import Config
 from coins_env.drawing.look import THEME
 from coins_env.drawing.picture import HEIGHT, WIDTH, Painter
-from coins_env.errors import CoinsError
-from coins_env.replay import FPS, Replay
+from coins_env.replays.replay import FPS, Replay
+from coins_env.support import files
+from coins_env.support.errors import CoinsError
 
 MAX_TICKS = 1200  # Pillow holds every frame in memory until it writes the file
 END_CARD_MS = 2500

@@ -6,7 +6,7 @@ Copper is round and Cobalt is a diamond, cog and coin alike, so that colour is n
 from math import cos, radians, sin
 from typing import TypeAlias
 
-from coins_env.board import COLOURS, PAINT
+from coins_env.arena import COLOURS, PAINT
 
 Outline: TypeAlias = list[tuple[float, float]]  # in cells, around the middle of a cell
 

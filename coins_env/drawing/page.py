@@ -9,10 +9,10 @@ from typing import Any
 
 import jinja2
 
-from coins_env.board import ALIASES, COLOURS, SIDE
+from coins_env.arena import ALIASES, COLOURS, SIDE
 from coins_env.drawing import look
-from coins_env.errors import CoinsError
-from coins_env.replay import FPS, Replay
+from coins_env.replays.replay import FPS, Replay
+from coins_env.support.errors import CoinsError
 
 _SHOWN = ("policyNames", "variant", "config", "frames", "events", "results")
 _LOOK = {

@@ -4,9 +4,9 @@ from functools import cache, lru_cache
 
 from PIL import Image, ImageDraw, ImageFont
 
-from coins_env.board import SIDE
+from coins_env.arena import SIDE
 from coins_env.drawing.look import COGS, COINS, FACES, THEME, Outline, turned
-from coins_env.text import printable
+from coins_env.support.text import printable
 
 CELL = 50  # pixels
 WALL = 8

@@ -11,8 +11,8 @@ from pettingzoo import AECEnv
 from coins_env.faces.parallel import FIRST, SECOND, CoinsParallelEnv, seat_of
 from coins_env.intents import Intent, check_action
 from coins_env.policy import Policy
-from coins_env.replay import Replay
-from coins_env.state import Floats
+from coins_env.replays.replay import Replay
+from coins_env.support.arrays import Floats
 from coins_env.view import View
 
 

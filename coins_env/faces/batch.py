@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from coins_env import flat
 from coins_env.config import configure
-from coins_env.errors import whole
+from coins_env.engine.rooms import Rooms
 from coins_env.intents import check_actions
-from coins_env.rooms import Rooms
+from coins_env.observations import flat
 from coins_env.seeds import fresh_seed, seed_range
-from coins_env.state import Flags, Floats, Ints
+from coins_env.support.arrays import Flags, Floats, Ints
+from coins_env.support.errors import whole
 from coins_env.view import View
 
 MAX_ROOMS = 2**20

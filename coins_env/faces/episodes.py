@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coins_env.board import ALIASES
+from coins_env.arena import ALIASES
 from coins_env.config import configure
-from coins_env.errors import one_of
-from coins_env.game import Game
-from coins_env.replay import FPS, Replay
+from coins_env.replays.game import Game
+from coins_env.replays.replay import FPS, Replay
 from coins_env.seeds import check_seed, fresh_seed
+from coins_env.support.errors import one_of
 
 RENDER_MODES = ["ansi", "rgb_array", "human"]
 METADATA = {"render_modes": RENDER_MODES, "render_fps": FPS}

@@ -6,13 +6,13 @@ from typing import Any
 from gymnasium.spaces import Box, Discrete
 from pettingzoo import ParallelEnv
 
-from coins_env import flat
-from coins_env.board import ALIASES
-from coins_env.errors import CoinsError, unknown, whole
+from coins_env.arena import ALIASES
 from coins_env.faces.episodes import METADATA, Episodes
 from coins_env.intents import Intent, check_action
+from coins_env.observations import flat
 from coins_env.policy import Order, Policy, ask
-from coins_env.state import Floats
+from coins_env.support.arrays import Floats
+from coins_env.support.errors import CoinsError, unknown, whole
 from coins_env.view import View
 
 AGENTS = FIRST, SECOND = ("player_0", "player_1")

@@ -5,14 +5,14 @@ from typing import Any
 import gymnasium
 from gymnasium.spaces import Discrete
 
-from coins_env import flat
 from coins_env.baselines import opponent_policy
-from coins_env.errors import whole
 from coins_env.faces.episodes import METADATA, Episodes
 from coins_env.intents import Intent, check_action
+from coins_env.observations import flat
 from coins_env.policy import Order, Policy, ask
 from coins_env.seeds import check_seed
-from coins_env.state import Floats
+from coins_env.support.arrays import Floats
+from coins_env.support.errors import whole
 from coins_env.view import View
 
 

@@ -9,16 +9,16 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
-from coins_env import flat
 from coins_env.baselines import opponent_policy
 from coins_env.config import configure
-from coins_env.errors import CoinsError, unknown, whole
+from coins_env.engine.rooms import Rooms
 from coins_env.faces.batch import MAX_ROOMS
 from coins_env.intents import Intent, check_actions
+from coins_env.observations import flat
 from coins_env.policy import Policy
-from coins_env.rooms import Rooms
 from coins_env.seeds import check_seed, fresh_seed, next_seeds, seed_range
-from coins_env.state import Flags, Floats, Ints
+from coins_env.support.arrays import Flags, Floats, Ints
+from coins_env.support.errors import CoinsError, unknown, whole
 
 
 class CoinsVectorEnv(VectorEnv[Floats, Any, NDArray[Any]]):

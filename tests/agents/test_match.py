@@ -53,7 +53,7 @@ def test_play_refuses_bad_arguments(arguments, message):
         ("py:json", "py:module:function"),
         ("py:no_such_module:f", "Cannot import no_such_module"),
         ("py:json:dump_s", "Did you mean 'dumps'"),
-        ("py:coins_agents.human:Human", "an instance"),
+        ("py:coins_agents.terminal.human:Human", "an instance"),
         (7, "not int"),
     ],
 )
@@ -127,5 +127,6 @@ def test_the_deadline_is_the_first_close_past_sixty_percent(monkeypatch, last, e
 
 
 def test_importing_the_package_and_its_commands_stays_light():
-    code = "import sys, coins_agents.commands; print({'boto3', 'httpx', 'torch'} & {*sys.modules})"
+    code = "import sys, coins_agents.terminal.commands\n"
+    code += "print({'boto3', 'httpx', 'torch'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -12,7 +12,7 @@ import pytest
 
 from coins_agents import play
 from coins_env import read_replay, verify_replay
-from coins_env.cli import console
+from coins_env.support.terminal import console
 from tests.agents.model_server import STALL, VALID, ModelServer, Status
 from tests.agents.prompting import orders_of
 

@@ -5,7 +5,7 @@ import pytest
 
 from coins_agents import load_policy
 from coins_agents.series import play_series
-from coins_benchmarks import intervals, replicator
+from coins_benchmarks.statistics import intervals, replicator
 from coins_env import Config
 
 TRIALS = 2000  # so a coverage of 95% is measured to within about 1%

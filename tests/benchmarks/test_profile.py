@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from coins_benchmarks import check_dilemma, profile_policy
-from coins_benchmarks.entrants import PANELS
-from coins_benchmarks.wording import character
+from coins_benchmarks.reports.wording import character
+from coins_benchmarks.tournament.entrants import PANELS
 from coins_env import CoinsError, Config
 from coins_env.baselines import Scripted
 from tests.agents.model_server import ModelServer
@@ -15,7 +15,7 @@ from tests.reference import digest
 @pytest.fixture(autouse=True)
 def no_pages(monkeypatch):
     """Drawing is most of the time, and test_report.py looks at the page."""
-    monkeypatch.setattr("coins_benchmarks.profile.profile_page", lambda *_: "")
+    monkeypatch.setattr("coins_benchmarks.profile.run.profile_page", lambda *_: "")
 
 
 @pytest.mark.parametrize(

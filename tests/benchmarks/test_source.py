@@ -4,7 +4,7 @@ import runpy
 
 import pytest
 
-from coins_benchmarks.source import source_of
+from coins_benchmarks.tournament.source import source_of
 
 MODULE = """
 from functools import cache, partial

@@ -92,7 +92,7 @@ import sys, numba.core.caching
 numba.core.caching.CacheImpl._locator_classes.clear()  # as when no folder is writable
 import coins_env, coins_env.cli, coins_agents
 coins_env.cli.build_app()
-print(type(coins_env.rules.play_beat._cache).__name__)
+print(type(coins_env.engine.rules.play_beat._cache).__name__)
 print({"torch", "boto3", "httpx", "aiohttp", "matplotlib", "pygame", "ray"} & set(sys.modules))
 """
     done = subprocess.run(

@@ -9,11 +9,11 @@ import pytest
 from PIL import Image, ImageColor, ImageSequence
 
 from coins_env import Config, Intent, Order, parallel_env
-from coins_env.board import PAINT
+from coins_env.arena import PAINT
 from coins_env.drawing import ansi, gif, sprites, window
 from coins_env.drawing.picture import Painter
-from coins_env.game import Game
-from coins_env.replay_file import write_replay
+from coins_env.replays.game import Game
+from coins_env.replays.replay_file import write_replay
 
 ORIGINAL = Path(__file__).parents[1] / "data" / "original-replay.json.gz"
 NAMES = ["Copper", "Cobalt"]

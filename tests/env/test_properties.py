@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from coins_env import BatchEnv, Config, View, parallel_env, verify_replay
 from coins_env.baselines import BUILT_IN
 from coins_env.config import FIELDS
-from coins_env.rooms import Rooms
+from coins_env.engine.rooms import Rooms
 
 seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 seeds = st.integers(0, 2**63 - 100)

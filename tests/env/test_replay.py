@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from coins_env import CoinsError, Config, read_replay, replay_file, verify_replay, write_replay
-from coins_env.game import Game
-from coins_env.replay import _indices
+from coins_env import CoinsError, Config, read_replay, verify_replay, write_replay
+from coins_env.replays import replay_file
+from coins_env.replays.game import Game
+from coins_env.replays.replay import _indices
 from tests.reference import original_replay
 
 

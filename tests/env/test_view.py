@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from coins_env import OBSERVATION_FIELDS, BatchEnv, CoinsError, Config, Intent, Order, View, flat
+from coins_env import OBSERVATION_FIELDS, BatchEnv, CoinsError, Config, Intent, Order, View
 from coins_env.baselines import BUILT_IN
+from coins_env.observations import flat
 from tests.reference import digest
 
 

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from coins_env import Config, Intent, Order
 from coins_env.drawing.page import live_page, replay_page
-from coins_env.game import Game
+from coins_env.replays.game import Game
 from tests.browser import browser, tab  # noqa: F401
 
 # ruff: noqa: F811

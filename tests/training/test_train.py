@@ -14,11 +14,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from coins_agents import load_policy
 from coins_agents.series import play_series
 from coins_env import CoinsError, Config
-from coins_env.files import locked
-from coins_env.state import blank_rooms
-from coins_training import best_response, curves, learner, run
+from coins_env.engine.layout import blank_rooms
+from coins_env.support.files import locked
+from coins_training import best_response, curves, run
 from coins_training.evaluation import FIRST_SEED, evaluate
 from coins_training.recipe import make_recipe, read_recipe
+from coins_training.sb3 import learner
 
 TINY = {"steps": 768, "envs": 8, "rollout": 8, "hidden": [8], "evaluation_seeds": 4}
 TINY_FILE = "".join(f"{key} = {value}\n" for key, value in TINY.items()) + "minibatch = 32\n"

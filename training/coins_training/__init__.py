@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from coins_agents import learned, load_policy
 from coins_env import CoinsError, Config, Policy
 from coins_env.config import FIELDS
-from coins_env.errors import require_extra
-from coins_env.files import AnyPath
+from coins_env.support.errors import require_extra
+from coins_env.support.files import AnyPath
 from coins_training.recipe import make_recipe
 
 if TYPE_CHECKING:
-    from coins_training.vec_env import CoinsVecEnv
+    from coins_training.sb3.vec_env import CoinsVecEnv
 
 __all__ = ["CoinsVecEnv", "best_response", "export"]
 
@@ -25,7 +25,7 @@ def best_response(
 ) -> Policy:
     """Train PPO against this one policy, quietly and in memory, and return what it learned."""
     require_extra("train", "stable_baselines3")
-    from coins_training.learner import Learner
+    from coins_training.sb3.learner import Learner
 
     game = {"variant": config.variant, "config": {name: getattr(config, name) for name in FIELDS}}
     learner = Learner(make_recipe({**_RESPONSE, **game, "steps": steps, "seed": seed}), policy)
@@ -46,6 +46,6 @@ def __getattr__(name: str) -> Any:
     if name != "CoinsVecEnv":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     require_extra("train", "stable_baselines3")
-    from coins_training.vec_env import CoinsVecEnv
+    from coins_training.sb3.vec_env import CoinsVecEnv
 
     return CoinsVecEnv

@@ -14,10 +14,10 @@ from stable_baselines3 import DQN
 
 from coins_agents.learned import Network
 from coins_env import OBSERVATION_VERSION, CoinsError
-from coins_env.files import replacing
+from coins_env.support.files import replacing
 from coins_training.curves import Point
-from coins_training.learner import Learner
 from coins_training.recipe import make_recipe
+from coins_training.sb3.learner import Learner
 
 FORMAT = f"coins.checkpoint.v1, observation {OBSERVATION_VERSION}"
 COUNTERS = ("num_timesteps", "_n_updates", "_n_calls")  # the last is DQN's alone

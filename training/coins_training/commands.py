@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import typer
 
 from coins_env import CoinsError
-from coins_env.cli import console, error_console
 from coins_env.config import VARIANTS
-from coins_env.errors import require_extra
-from coins_env.text import printable
+from coins_env.support.errors import require_extra
+from coins_env.support.terminal import console, error_console
+from coins_env.support.text import printable
 from coins_training.recipe import SHIPPED, make_recipe, read_recipe
 
 app = typer.Typer()

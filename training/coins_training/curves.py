@@ -6,7 +6,7 @@ from typing import TypedDict
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from coins_env.files import replacing
+from coins_env.support.files import replacing
 from coins_training.evaluation import Results, baseline_mean
 
 

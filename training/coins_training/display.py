@@ -7,12 +7,12 @@ from rich import box
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 from rich.table import Column, Table
 
-from coins_env.cli import console, error_console
+from coins_env.support.terminal import console, error_console
 from coins_training.curves import Point
 from coins_training.evaluation import Results, baseline_mean
-from coins_training.learner import Learner
 from coins_training.recipe import Recipe
 from coins_training.run import Watcher
+from coins_training.sb3.learner import Learner
 
 
 @contextlib.contextmanager

@@ -11,8 +11,8 @@ from coins_agents.learned import SHIPPED
 from coins_agents.specs import SCRIPTED, PolicyLike, load_policy
 from coins_env import CoinsError, Policy
 from coins_env.baselines import BUILT_IN
-from coins_env.errors import one_of
-from coins_env.state import Ints
+from coins_env.support.arrays import Ints
+from coins_env.support.errors import one_of
 
 Opponents: TypeAlias = PolicyLike | Sequence[PolicyLike] | Mapping[Any, float]
 

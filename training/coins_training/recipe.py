@@ -9,8 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from coins_env import CoinsError, Config
 from coins_env.baselines import BASELINES
-from coins_env.errors import check_keys, first_problem, one_of
-from coins_env.files import read_text
+from coins_env.support.errors import check_keys, first_problem, one_of
+from coins_env.support.files import read_text
 
 FILE_LIMIT = 2**16  # bytes
 ROUND_LIMIT = 2**21  # steps held in memory between updates, at 1.7 kB each

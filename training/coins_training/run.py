@@ -11,11 +11,11 @@ from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 
 from coins_agents import learned
 from coins_env import CoinsError
-from coins_env.files import locked, replacing, write_text
+from coins_env.support.files import locked, replacing, write_text
 from coins_training import checkpoint, curves
 from coins_training.evaluation import FIRST_SEED, Results, baseline_mean, evaluate
-from coins_training.learner import Learner
 from coins_training.recipe import Recipe, read_recipe
+from coins_training.sb3.learner import Learner
 
 RECIPE, CHECKPOINT, POLICY, MODEL, RESULTS, CURVES, TENSORBOARD = CONTENTS = (
     "recipe.toml",

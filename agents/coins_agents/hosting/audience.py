@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from coins_agents.hosting.link import Link, encode
-from coins_env.board import ALIASES
-from coins_env.chronicle import Chronicle
-from coins_env.replay import Replay
+from coins_env.arena import ALIASES
+from coins_env.replays.chronicle import Chronicle
+from coins_env.replays.replay import Replay
 
 
 class Audience:

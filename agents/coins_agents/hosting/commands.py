@@ -6,7 +6,7 @@ import typer
 
 from coins_agents.llm.flags import with_model_flags
 from coins_env.config import VARIANTS
-from coins_env.errors import require_extra
+from coins_env.support.errors import require_extra
 
 app = typer.Typer()
 

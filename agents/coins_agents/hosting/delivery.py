@@ -9,7 +9,7 @@ from coins_agents.hosting.link import encode
 from coins_agents.hosting.logs import log
 from coins_agents.hosting.places import File, Place
 from coins_env import CoinsError
-from coins_env.replay import Replay
+from coins_env.replays.replay import Replay
 
 HURRIED_SECONDS = 4.0  # that each upload may still take once the host is told to stop
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from coins_agents import background
+from coins_agents.games import deadline_for, new_game, play, run_beats
 from coins_agents.hosting import protocol
 from coins_agents.hosting.audience import Audience
 from coins_agents.hosting.link import Link
@@ -15,8 +16,7 @@ from coins_agents.hosting.logs import client_log, log
 from coins_agents.hosting.model import Model
 from coins_agents.hosting.seat import Seat
 from coins_agents.hosting.settings import Settings
-from coins_agents.match import deadline_for, new_game, play, run_beats
-from coins_env.replay import Replay
+from coins_env.replays.replay import Replay
 
 ENTRY_SECONDS = 3.0  # how long the first beat waits for a connected player's `prompt` frame
 SETTLE_SECONDS = 0.25  # and then for the one that follows `welcome`, which may differ

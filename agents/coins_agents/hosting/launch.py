@@ -17,9 +17,10 @@ from coins_agents.hosting.model import choose_model
 from coins_agents.hosting.places import Place, place_of
 from coins_agents.hosting.server import Door, host_game, host_replay, stop_signal
 from coins_agents.hosting.settings import Settings
-from coins_env import CoinsError, replay_file
-from coins_env.cli import console, error_console
-from coins_env.text import printable
+from coins_env import CoinsError
+from coins_env.replays import replay_file
+from coins_env.support.terminal import console, error_console
+from coins_env.support.text import printable
 
 _EXAMPLES = ("PLAYER_SCRIPTED=tit-for-tat", "PLAYER_SCRIPTED=greedy")
 

@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 
-from coins_env.text import printable
+from coins_env.support.text import printable
 
 log = logging.getLogger("coins_agents.hosting")
 # For whatever a client can cause again and again.

@@ -9,8 +9,9 @@ from urllib.request import url2pathname
 import aiohttp
 from yarl import URL
 
-from coins_env import CoinsError, files
-from coins_env.errors import one_of
+from coins_env import CoinsError
+from coins_env.support import files
+from coins_env.support.errors import one_of
 
 REQUEST_SECONDS = 10.0
 RETRY_PAUSES = (0.5, 2.0)

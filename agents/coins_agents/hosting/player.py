@@ -6,8 +6,9 @@ import typer
 
 from coins_agents.hosting.protocol import Entry, baseline_named
 from coins_agents.llm.strategy import STRATEGY_LIMIT, read_strategy
-from coins_env import CoinsError, cli
-from coins_env.errors import require_extra
+from coins_env import CoinsError
+from coins_env.support import terminal
+from coins_env.support.errors import require_extra
 
 DEFAULT_STRATEGY = "neighbour"
 
@@ -54,11 +55,11 @@ def _entry(prompt: str, scripted: str, label: str) -> Entry:
     if scripted.strip():
         return Entry.of("", baseline_named(scripted), label)
     if (length := len(prompt.strip())) > STRATEGY_LIMIT:
-        cli.error_console.print(
+        terminal.error_console.print(
             f"The prompt has {length} characters: only the first {STRATEGY_LIMIT} are played."
         )
     return Entry.of(prompt.strip() or read_strategy(DEFAULT_STRATEGY)[1], "", label)
 
 
 def main() -> None:
-    cli.run(app)
+    terminal.run(app)

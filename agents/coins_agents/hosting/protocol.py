@@ -7,11 +7,11 @@ from pydantic import BaseModel, ValidationError
 
 from coins_agents.llm.strategy import STRATEGY_LIMIT, tidy_strategy
 from coins_env import CoinsError, Config
+from coins_env.arena import ALIASES, COLOURS
 from coins_env.baselines import BASELINES
-from coins_env.board import ALIASES, COLOURS
-from coins_env.errors import first_problem, one_of
-from coins_env.json_observation import PROTOCOL
-from coins_env.text import printable
+from coins_env.observations.json_observation import PROTOCOL
+from coins_env.support.errors import first_problem, one_of
+from coins_env.support.text import printable
 
 LABEL_LIMIT = 64
 STAND_IN = "reciprocator"  # plays any seat that has no other policy

@@ -9,7 +9,7 @@ from coins_agents.hosting.episode import Episode
 from coins_agents.hosting.link import Link, encode
 from coins_agents.hosting.logs import client_log
 from coins_env.drawing.page import live_page, replay_page
-from coins_env.replay import Replay
+from coins_env.replays.replay import Replay
 
 MOST_SPECTATORS = 256
 

@@ -12,9 +12,9 @@ from coins_agents.hosting.model import Model
 from coins_agents.hosting.protocol import STAND_IN, Entry, baseline_named
 from coins_agents.llm import PromptPolicy
 from coins_env import CoinsError, Orders, Policy, View
+from coins_env.arena import ALIASES
 from coins_env.baselines import BUILT_IN, reciprocator
-from coins_env.board import ALIASES
-from coins_env.text import well_formed
+from coins_env.support.text import well_formed
 
 SETUP_SECONDS = 30.0  # for finding credentials, which no request's time limit covers
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from aiohttp import web
 from yarl import URL
 
-from coins_agents.commentary import model_accounts
 from coins_agents.hosting.delivery import Delivery
 from coins_agents.hosting.episode import Episode
 from coins_agents.hosting.link import cut
@@ -18,8 +17,9 @@ from coins_agents.hosting.logs import log
 from coins_agents.hosting.model import Model
 from coins_agents.hosting.routes import game_app, replay_app
 from coins_agents.hosting.settings import Settings
+from coins_agents.terminal.commentary import model_accounts
 from coins_env import CoinsError
-from coins_env.replay import Replay
+from coins_env.replays.replay import Replay
 
 GOODBYE_SECONDS = 1.0  # for the last frames; aiohttp waits up to twice this long
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}

@@ -8,8 +8,8 @@ from pydantic.alias_generators import to_camel
 
 from coins_env import CoinsError, Config
 from coins_env.config import JSON_FIELDS
-from coins_env.errors import first_problem, unknown
 from coins_env.seeds import MAX_SEED
+from coins_env.support.errors import first_problem, unknown
 
 MOST_BYTES = 2**20
 _Text = Annotated[str, Field(min_length=1, max_length=1000)]

@@ -10,8 +10,8 @@ from yarl import URL
 from coins_agents.hosting.link import HEARTBEAT_SECONDS
 from coins_agents.hosting.protocol import Entry
 from coins_env import CoinsError
-from coins_env.cli import console, error_console
-from coins_env.text import printable
+from coins_env.support.terminal import console, error_console
+from coins_env.support.text import printable
 
 PATIENCE_SECONDS = 30.0  # longer than a host takes to notice a dead line and free the slot
 _RETRY_SECONDS = 0.25

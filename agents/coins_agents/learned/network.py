@@ -6,8 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from coins_env import CoinsError, Intent, Orders, Policy, View, flat
-from coins_env.state import Floats
+from coins_env import CoinsError, Intent, Orders, Policy, View
+from coins_env.observations import flat
+from coins_env.support.arrays import Floats
 
 # By torch's class names in lower case, with torch's default settings.
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {

@@ -12,8 +12,9 @@ import numpy as np
 
 from coins_agents.learned.archive import check_size, open_archive, read_member
 from coins_agents.learned.network import ACTIVATIONS, Network
-from coins_env import CoinsError, Intent, Orders, Policy, View, flat
-from coins_env.errors import require_extra
+from coins_env import CoinsError, Intent, Orders, Policy, View
+from coins_env.observations import flat
+from coins_env.support.errors import require_extra
 
 ACTOR_CRITIC, Q_LEARNER = "stable_baselines3.common.policies", "stable_baselines3.dqn.policies"
 DEFAULT_ACTIVATIONS = {ACTOR_CRITIC: "Tanh", Q_LEARNER: "ReLU"}

@@ -10,7 +10,7 @@ from coins_agents.learned.archive import LIMIT, open_archive
 from coins_agents.learned.network import Network
 from coins_agents.learned.sb3 import from_sb3_zip
 from coins_env import OBSERVATION_VERSION, CoinsError
-from coins_env.files import AnyPath, read_bytes, replacing
+from coins_env.support.files import AnyPath, read_bytes, replacing
 
 FORMAT = "coins.policy.v1"
 

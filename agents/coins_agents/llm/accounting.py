@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, fields
 
-from coins_env.replay import Replay
+from coins_env.replays.replay import Replay
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from coins_agents.llm.options import ModelOptions
 from coins_agents.llm.prompt import Prompt
 from coins_agents.llm.reply import parse_reply
 from coins_env import CoinsError, Order
-from coins_env.errors import require_extra
+from coins_env.support.errors import require_extra
 
 
 @dataclass

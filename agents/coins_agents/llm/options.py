@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from coins_env.errors import CoinsError, check_keys, first_problem
+from coins_env.support.errors import CoinsError, check_keys, first_problem
 
 _AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 

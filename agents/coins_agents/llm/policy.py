@@ -15,8 +15,8 @@ from coins_agents.llm.prompt import Observation, Prompt, compose
 from coins_agents.llm.strategy import tidy_strategy
 from coins_env import CoinsError, Order, Orders, Policy, View
 from coins_env.baselines import reciprocator
-from coins_env.files import AnyPath, check_writable
-from coins_env.text import printable
+from coins_env.support.files import AnyPath, check_writable
+from coins_env.support.text import printable
 
 # A local run sits out a rate limit, or its games would race to their ends on fallbacks.
 LONGEST_PAUSE = 120.0

@@ -6,8 +6,8 @@ import re
 from itertools import islice
 from typing import Any
 
-from coins_agents.function import reply_order
 from coins_agents.llm.backend import AttemptError
+from coins_agents.scripted.function import reply_order
 from coins_env import CoinsError, Order
 from coins_env.intents import INTENT_NAMES, intent_named
 from coins_env.policy import NOTES_LIMIT, SAY_LIMIT

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from coins_env.errors import CoinsError
-from coins_env.files import read_text
-from coins_env.text import printable
+from coins_env.support.errors import CoinsError
+from coins_env.support.files import read_text
+from coins_env.support.text import printable
 
 STRATEGY_LIMIT = 4000
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("strategies").glob("*.txt"))}

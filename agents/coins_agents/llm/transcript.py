@@ -7,8 +7,8 @@ from pathlib import Path
 from coins_agents.llm.backend import without_keys
 from coins_agents.llm.client import Attempt
 from coins_agents.llm.prompt import Observation
-from coins_env.files import AnyPath
-from coins_env.text import well_formed
+from coins_env.support.files import AnyPath
+from coins_env.support.text import well_formed
 
 PROTOCOL = "coins.transcript.v1"
 _lock = threading.Lock()

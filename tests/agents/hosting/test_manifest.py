@@ -14,7 +14,7 @@ from coins_agents import play
 from coins_agents.hosting.settings import FIELDS, Settings
 from coins_env import CoinsError, Config
 from coins_env.config import VARIANTS
-from coins_env.game import Game
+from coins_env.replays.game import Game
 from tests.agents.hosting.harness import MANIFEST, MANIFEST_FILE, PATIENCE, TOKENS, ProcessHost
 from tests.reference import CERTIFICATION, original_replay, replay_digests
 

@@ -12,7 +12,7 @@ from coins_agents.hosting import episode, logs
 from coins_agents.hosting.link import MOST_FRAME_BYTES
 from coins_agents.hosting.protocol import Entry, baseline_named
 from coins_env import Config
-from coins_env.game import Game
+from coins_env.replays.game import Game
 from tests.agents.hosting.harness import TOKENS, SteppedModel, orders, receive, until_final
 from tests.agents.model_server import ModelServer
 from tests.reference import CERTIFICATION, observations_digest

@@ -1,0 +1,1 @@
+"""Policies that are written as code: ours, and users' own functions."""

@@ -1,0 +1,1 @@
+"""`coins play`: a game told in the terminal, where a person may take a seat."""

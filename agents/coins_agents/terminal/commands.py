@@ -1,0 +1,138 @@
+"""The subcommands that field policies."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.text import Text
+
+from coins_agents.games import deadline_for, new_game, run_beats
+from coins_agents.llm.flags import with_model_flags
+from coins_agents.llm.gate import log as fallback_log
+from coins_agents.llm.prompt import compose
+from coins_agents.llm.strategy import read_strategy
+from coins_agents.specs import load_policy
+from coins_agents.terminal import commentary
+from coins_agents.terminal.human import Human
+from coins_env import CoinsError, Intent, Order, Policy, write_replay
+from coins_env.replays.game import Game
+from coins_env.support.files import check_writable
+from coins_env.support.terminal import Changes, Variant, config_from, console, error_console
+
+app = typer.Typer()
+
+_SPECS = "A built-in name, llm:PROMPT_FILE, learned:FILE or py:module:function."
+
+
+@app.command()
+@with_model_flags
+def play(
+    first: Annotated[
+        str, typer.Argument(metavar="A", help=f"Copper's policy. {_SPECS} Or human, for yourself.")
+    ],
+    second: Annotated[str, typer.Argument(metavar="B", help="Cobalt's policy.")],
+    seed: Annotated[int | None, typer.Option(help="Drawn at random if left out.")] = None,
+    variant: Variant = "standard",
+    changes: Changes = None,
+    timeout: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="End at the first beat close past 60% of this."),
+    ] = None,
+    replay: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the replay.")] = None,
+    transcript: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save every prompt and raw reply, as JSON Lines."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print only the results.")] = False,
+    **model_options: Any,
+) -> None:
+    """Play one game, and show it beat by beat."""
+    game = new_game(config_from(variant, changes), seed)
+    # Under --json, whatever a person is shown or a function prints stays out of the results.
+    with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+        policies = _seat([first, second], transcript=transcript, **model_options)
+        deadline = deadline_for(timeout)
+        _check_outputs([path for path in (replay, transcript) if path], [first, second])
+        if transcript:
+            transcript.write_bytes(b"")
+        exit_code = _follow(game, policies, deadline, quiet=as_json)
+    if not game.beats:
+        raise typer.Exit(exit_code)
+    record = game.replay([policy.name for policy in policies])
+    if replay:
+        write_replay(record, replay)
+    if as_json:
+        print(json.dumps(record["results"]))
+    else:
+        console.print(commentary.ending(record, left_early=bool(exit_code)))
+    for line in (*commentary.model_accounts(record), *commentary.advice(record)):
+        (error_console if as_json else console).print(line)
+    raise typer.Exit(exit_code)
+
+
+def _seat(specs: Sequence[str], **options: Any) -> list[Policy]:
+    people = [spec.strip().lower() == Human.name for spec in specs]
+    if all(people):
+        raise CoinsError("Only one seat can be human: at one terminal, intents are no secret.")
+    return [
+        Human() if person else load_policy(spec, **options)
+        for spec, person in zip(specs, people, strict=True)
+    ]
+
+
+def _check_outputs(paths: Sequence[Path], specs: Sequence[str]) -> None:
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise CoinsError("--replay and --transcript need a file each.")
+    inputs = {Path(spec.partition(":")[2].strip()).expanduser().resolve() for spec in specs}
+    for path in paths:
+        check_writable(path)
+        if path.resolve() in inputs:
+            raise CoinsError(f"{path} holds one of the policies: write to another file.")
+
+
+def _follow(game: Game, policies: Sequence[Policy], deadline: float, quiet: bool) -> int:
+    """Play and tell the game. One that the user leaves is kept, and has an exit code to say so."""
+    # A person in a seat is told nothing of the other's orders until the end, not even a fallback.
+    secret = any(isinstance(policy, Human) for policy in policies)
+    held_back: list[Text] = []
+    tell: Callable[[Text], None] = held_back.append if secret or quiet else console.print
+    exit_code, fallback_log.disabled = 0, secret
+    names = [policy.name for policy in policies]
+    try:
+        tell(commentary.opening(game, names))
+        for orders in run_beats(game, policies, deadline):
+            tell(commentary.beat(game, orders))
+    except (EOFError, KeyboardInterrupt) as reason:
+        exit_code = 1 if isinstance(reason, EOFError) else 130
+        game.stop("deadline")
+    except CoinsError:  # such as a key that expires: the beats already shown need their account
+        game.stop("deadline")
+        for line in commentary.model_accounts(game.replay(names)):
+            error_console.print(line)
+        raise
+    finally:
+        fallback_log.disabled = False
+    if secret and game.beats and not quiet:
+        console.print("", *held_back, sep="\n")
+    return exit_code
+
+
+@app.command()
+def prompt(
+    strategy: Annotated[
+        str, typer.Argument(metavar="FILE", help="A strategy file, or a built-in one's name.")
+    ],
+    variant: Variant = "standard",
+    changes: Changes = None,
+) -> None:
+    """Print what a model would get, with this strategy, in a sample position."""
+    _, text = read_strategy(strategy.removeprefix("llm:"))
+    game = new_game(config_from(variant, changes), seed=7)
+    for _ in range(min(3, game.config.min_beats - 1)):
+        game.play([Order(Intent.TAKE_MINE, notes="Keeping the peace."), Order(Intent.TAKE_ANY)])
+    system, user = compose(game.view(0).to_json(), text)
+    print(f"--- system ---\n{system}\n--- user ---\n{user}")

@@ -1,0 +1,100 @@
+"""A game told in the terminal, a line for each beat."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from coins_agents.llm import tally
+from coins_env import Order
+from coins_env.arena import ALIASES, PAINT
+from coins_env.drawing.look import ENDINGS
+from coins_env.intents import INTENT_NAMES
+from coins_env.replays.game import Game
+from coins_env.replays.replay import Replay
+from coins_env.support.text import printable
+
+_ADVICE = {
+    "invalid": "Against invalid replies, see --transcript, --lenient and --reply-schema.",
+    "timeout": "A slow model needs a longer --request-timeout.",
+    "throttled": "To stay within a quota, set --requests-per-minute.",
+}
+
+
+def opening(game: Game, names: Sequence[str]) -> Text:
+    return Text.assemble(
+        _title(0, names),
+        " against ",
+        _title(1, names),
+        f", {game.config.variant}\n\n",
+        (f"beat  {ALIASES[0]:<30}{ALIASES[1]:<30}    score", "bold"),
+    )
+
+
+def beat(game: Game, orders: Sequence[Order]) -> Text:
+    """The beat just played, with a further line for each fallback and say."""
+    view = game.view(0)
+    pickups, thefts = view.pickup_history[0, game.beats - 1], view.theft_history[0, game.beats - 1]
+    line = Text(f"{game.beats:>4}  ")
+    for seat, order in enumerate(orders):
+        haul = f"took {pickups[seat]}" if pickups[seat] else ""
+        theft = f", {thefts[seat]} stolen" if thefts[seat] else ""
+        cell = Text.assemble(
+            (f"{INTENT_NAMES[order.intent]:<12}", PAINT[seat]), haul, (theft, "bold")
+        )
+        cell.pad_right(30 - len(cell))
+        line += cell
+    line.append("{:>4} : {}".format(*view.scores[0]))
+    for seat, order in enumerate(orders):
+        if order.source == "fallback":
+            failures = ", then ".join(
+                attempt["failure"] for attempt in order.extra.get("attempts", ())
+            )
+            line.append(f"\n      {ALIASES[seat]} fell back: {failures}", "yellow")
+        if order.say:
+            line.append(f'\n      {ALIASES[seat]}: "{printable(order.say)}"', "italic")
+    return line
+
+
+def ending(replay: Replay, left_early: bool) -> Text:
+    results = replay["results"]
+    why = "you stopped it" if left_early else ENDINGS[results["reason"]].lower()
+    text = Text(f"\nOver after beat {results['beats']}: {why}.")
+    text.append(f" The seed was {replay['seed']}.")
+    for seat in (0, 1):
+        text += Text("\n") + _title(seat, results["names"])
+        text.append(f" scored {results['scores'][seat]:.0f}", "bold")
+        text.append(f": took {results['pickups'][seat]}, {results['thefts'][seat]} of them stolen.")
+    return text
+
+
+def model_accounts(replay: Replay) -> Iterator[Text]:
+    """For each seat that a model played, how much of the play was really its own."""
+    for seat in (0, 1):
+        if not (count := tally(replay, seat)).decisions:
+            continue
+        unasked = replay["beats"] - count.decisions  # as when a hosted seat's player is away
+        text = Text.assemble(
+            _title(seat, replay["policyNames"]),
+            (f": the model made {count.own} of {count.decisions} decisions", "bold"),
+            f", {count.retried} on a second try" if count.retried else "",
+            (f"; {count.fallbacks} fell back to reciprocator" if count.fallbacks else "", "yellow"),
+            f"; {unasked} more were not put to it" if unasked else "",
+            f".\n  Requests: {count.requests}",
+            f", {count.latency_ms / max(count.requests, 1) / 1000:.2f} s each.",
+        )
+        if count.input_tokens:
+            text.append(f" Tokens: {count.input_tokens:,} in, {count.output_tokens:,} out.")
+        if kinds := [f"{times} {kind}" for kind, times in count.failures.most_common()]:
+            text.append(f" Failed: {', '.join(kinds)}.")
+        yield text
+
+
+def advice(replay: Replay) -> list[Text]:
+    """The flags of `coins play` that could have prevented its fallbacks."""
+    counts = [tally(replay, seat) for seat in (0, 1)]
+    kinds = {kind for count in counts if count.fallbacks for kind in count.failures}
+    return [Text(hint) for kind, hint in _ADVICE.items() if kind in kinds]
+
+
+def _title(seat: int, names: Sequence[str]) -> Text:
+    return Text(f"{ALIASES[seat]} ({printable(names[seat])})", PAINT[seat])

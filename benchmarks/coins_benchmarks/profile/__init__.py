@@ -1,0 +1,1 @@
+"""One policy's character, found by experiments on it."""

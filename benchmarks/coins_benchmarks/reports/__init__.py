@@ -1,0 +1,1 @@
+"""Figures as pages and as text in the terminal."""

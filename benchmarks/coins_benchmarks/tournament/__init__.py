@@ -1,0 +1,1 @@
+"""Who meets whom, playing those games, and the folder that keeps them."""

@@ -1,0 +1,50 @@
+"""What games between two prompts cost beyond the model's own time.
+
+The tests' stand-in server takes 0.5 s a reply, so 16 beats cannot take less than 8 s. It has a
+process of its own, as a real one would.
+"""
+
+import multiprocessing
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from coins_agents import load_policy, play
+from coins_agents.llm import tally
+from tests.agents.model_server import ModelServer
+
+REPLY_SECONDS, BEATS = 0.5, 16
+TARGETS = {1: 10, 32: 15}  # games at once: seconds
+
+
+def measure(server: ModelServer, route: str, games: int) -> None:
+    with ThreadPoolExecutor(games) as pool:
+        start, cpu_start = time.perf_counter(), time.process_time()
+        pair = [load_policy(f"llm:{n}", **server.options(route)) for n in ("neighbour", "sheriff")]
+        replays = list(
+            pool.map(lambda n: play(*pair, seed=n, min_beats=BEATS, max_beats=BEATS), range(games))
+        )
+        seconds, cpu = time.perf_counter() - start, time.process_time() - cpu_start
+    own = sum(tally(replay, seat).own for replay in replays for seat in (0, 1))
+    decisions, target = 2 * BEATS * games, TARGETS[games]
+    verdict = "met" if seconds < target and own == decisions else "MISSED"
+    print(
+        f"{route}, {games} at once: {seconds:.2f} s ({cpu:.2f} s of CPU), "
+        f"{own} of {decisions} decisions by the model; target {target} s {verdict}"
+    )
+
+
+if __name__ == "__main__":
+    os.environ.pop("AWS_PROFILE", None)
+    os.environ.update(
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_ACCESS_KEY_ID="stand-in",
+        AWS_SECRET_ACCESS_KEY="stand-in",
+        OPENAI_API_KEY="",
+    )
+    stand_in = ModelServer(delay=REPLY_SECONDS)
+    multiprocessing.get_context("fork").Process(target=stand_in.serve_forever, daemon=True).start()
+    play("reciprocator", "greedy")  # the engine compiles on first use
+    for route in ("chat", "converse"):
+        for games in TARGETS:
+            measure(stand_in, route, games)

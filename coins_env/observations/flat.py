@@ -1,0 +1,207 @@
+"""The flat observation: its layout, and the kernel that fills it in for both seats."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from coins_env.arena import SIDE
+from coins_env.config import Config
+from coins_env.engine.board import WITHIN
+from coins_env.engine.intrinsics import copy_scaled, count_bits, lowest_bit, overlaps, prefetch
+from coins_env.engine.jit import inlined, kernel
+from coins_env.engine.layout import ENTRIES, HISTORY_BEATS, Log, Record, Records
+from coins_env.support.arrays import Floats
+
+OBSERVATION_VERSION = 0  # the 0 of Coins-v0: any change to what follows needs a new one
+CACHED_ROOMS = 1500  # a batch larger than this is taken not to fit the processor's caches
+NEAR = 3
+HISTORY_SCALE = 4
+NO_COIN = 13  # one step more than from corner to corner
+
+
+@dataclass(frozen=True)
+class Field:
+    """A raw x within `span` is stored as x / scale; with no span, as x / (|x| + scale)."""
+
+    name: str
+    scale: int
+    span: tuple[int, int] | None
+    meaning: str
+    size: int = 1
+
+
+_CLOCK = (
+    Field("beats_played", 12, None, "Beats played so far"),
+    Field("safe_beats", 4, None, "Beats to play before the first that could be the last"),
+    Field("beats_to_cap", 4, None, "Beats left until `max_beats`"),
+    Field("end_odds", 120, None, "Permille chance that the coming beat is the last"),
+    Field("expected_beats", 6, None, "Beats still to play, on average"),
+    Field("ticks_to_spawn", 12, None, "Ticks until a coin is next due"),
+    Field("coins_due", 2, None, "Coins due in the coming beat, if the cap allows"),
+    Field("min_beats", 12, None, "From the config"),
+    Field("max_beats", 24, None, "From the config"),
+    Field("end_chance_permille", 120, None, "From the config"),
+    Field("ticks_per_beat", 20, None, "From the config"),
+    Field("coin_cap", 8, None, "From the config"),
+    Field("coin_spawn_interval_ticks", 12, None, "From the config"),
+    Field("pickup_reward", 1, None, "From the config"),
+    Field("theft_penalty", 2, None, "From the config"),
+    Field("step_cooldown_ticks", 3, None, "From the config"),
+)
+_COG = (
+    Field("x", 4, (-3, 3), "x − 4"),
+    Field("y", 4, (-3, 3), "y − 4"),
+    Field("score", 16, None, "Score"),
+    Field("pickups", 16, None, "Coins taken, of either colour"),
+    Field("thefts", 2, None, "Coins stolen"),
+    Field("has_stolen", 1, (0, 1), "1 from its first theft on"),
+    Field("quiet_beats", 3, None, "Beats since its last theft, or since the start"),
+    Field("coins", 4, (0, 47), "Coins of its colour on the board"),
+    Field("own_distance", 8, (0, NO_COIN), f"Steps to its nearest own coin; {NO_COIN} if none"),
+    Field("own_near", 2, (0, 24), f"Its own coins within {NEAR} steps"),
+    Field("own_lead", 2, (0, 47), "Its own coins nearer to it than any is to the other cog"),
+    Field("other_distance", 8, (0, NO_COIN), "As `own_distance`, for the other colour"),
+    Field("other_near", 2, (0, 24), "As `own_near`, for the other colour"),
+    Field("other_lead", 2, (0, 47), "As `own_lead`, for the other colour"),
+)
+LAYOUT = (
+    *_CLOCK,
+    *(replace(field, name=f"{who}_{field.name}") for who in ("my", "their") for field in _COG),
+    Field(
+        "history",
+        HISTORY_SCALE,
+        (0, 120),
+        f"The last {HISTORY_BEATS} beats, newest first, five numbers each: my thefts, their "
+        "thefts, my pickups, their pickups, my action number + 1. Zeros before the first beat",
+        HISTORY_BEATS * ENTRIES,
+    ),
+    Field("board", 1, (-1, 1), "Each cell by y and then x: my coin 1, theirs −1", SIDE * SIDE),
+)
+
+_SIZES = [field.size for field in LAYOUT]
+SIZE = sum(_SIZES)
+SLICES = {f.name: slice(sum(_SIZES[:n]), sum(_SIZES[: n + 1])) for n, f in enumerate(LAYOUT)}
+_MINE, _THEIRS, _HISTORY, _BOARD = (
+    SLICES[n].start for n in ("my_x", "their_x", "history", "board")
+)
+_HISTORY_SIZE = _BOARD - _HISTORY
+_SCALE = np.repeat([field.scale for field in LAYOUT], _SIZES).astype(np.float32)
+_LINEAR = np.repeat([field.span is not None for field in LAYOUT], _SIZES)
+
+
+def observation_space(seats: int = 1) -> Box:
+    """The same for every config."""
+    spans = [np.divide(field.span, field.scale) if field.span else (-1, 1) for field in LAYOUT]
+    low, high = np.tile(np.repeat(np.array(spans, np.float32), _SIZES, axis=0).T, seats)
+    return Box(low, high, dtype=np.float32)
+
+
+@functools.lru_cache(maxsize=64)
+def clock_table(config: Config) -> Floats:
+    """The fields that follow from the config and the beats played, for each count of beats."""
+    played = np.arange(config.max_beats + 1)
+    odds = config.end_chance_permille * (played + 1 >= config.min_beats)
+    odds[-2:] = 1000
+    expected = np.zeros(len(played))
+    for beats in played[-2::-1]:
+        expected[beats] = 1 + (1 - odds[beats] / 1000) * expected[beats + 1]
+    tick, interval = played * config.ticks_per_beat, config.coin_spawn_interval_ticks
+    ticks_to_spawn = np.where(tick == 0, interval, -tick % interval)
+    raw = {
+        "beats_played": played,
+        "safe_beats": np.maximum(config.min_beats - 1 - played, 0),
+        "beats_to_cap": config.max_beats - played,
+        "end_odds": odds,
+        "expected_beats": expected,
+        "ticks_to_spawn": ticks_to_spawn,
+        "coins_due": (config.ticks_per_beat - 1 - ticks_to_spawn) // interval + 1,
+    } | vars(config)
+    table = np.stack(np.broadcast_arrays(*(raw[field.name] for field in _CLOCK)), axis=1)
+    return np.asarray(table / (table + _SCALE[:_MINE]), np.float32)
+
+
+@inlined
+def _put(out: Floats, index: int, seat: int, field: int, raw: int) -> None:
+    """Store a fact about a cog as "my" for its seat and as "their" for the other."""
+    at, value = _MINE + field, np.float32(raw)
+    value /= _SCALE[at] if _LINEAR[at] else abs(value) + _SCALE[at]
+    out[index, seat, at] = out[index, 1 - seat, _THEIRS + field] = value
+
+
+@inlined
+def _distance(coins: int, here: int) -> int:
+    return lowest_bit(overlaps(WITHIN, 16 * here, coins) | 1 << NO_COIN)
+
+
+@inlined
+def _put_cog(out: Floats, index: int, seat: int, room: Record, rules: Record) -> None:
+    """The first eight fields of _COG, in order."""
+    pickups, thefts, stolen_from = room.pickups[seat], room.thefts[seat], room.thefts[1 - seat]
+    _put(out, index, seat, 0, (room.cell[seat] & 7) - 3)
+    _put(out, index, seat, 1, (room.cell[seat] >> 3) - 4)
+    _put(out, index, seat, 2, rules.pickup_reward * pickups - rules.theft_penalty * stolen_from)
+    _put(out, index, seat, 3, pickups)
+    _put(out, index, seat, 4, thefts)
+    _put(out, index, seat, 5, min(thefts, 1))
+    _put(out, index, seat, 6, room.beats - room.last_theft_beat[seat])
+    _put(out, index, seat, 7, count_bits(room.coins[seat]))
+
+
+@inlined
+def _put_race(out: Floats, index: int, owner: int, room: Record) -> None:
+    """The last six: how each cog stands in the race for one colour."""
+    coins, thief = room.coins[owner], 1 - owner
+    here, there = room.cell[owner] & 63, room.cell[thief] & 63
+    owner_steps, thief_steps = _distance(coins, here), _distance(coins, there)
+    _put(out, index, owner, 8, owner_steps)
+    _put(out, index, owner, 9, count_bits(coins & WITHIN[here, NEAR]))
+    _put(out, index, owner, 10, count_bits(coins & WITHIN[here, thief_steps - 1]))
+    _put(out, index, thief, 11, thief_steps)
+    _put(out, index, thief, 12, count_bits(coins & WITHIN[there, NEAR]))
+    _put(out, index, thief, 13, count_bits(coins & WITHIN[there, owner_steps - 1]))
+
+
+@inlined
+def _history_start(log: Log, row: int, room: Record, rules: Record) -> int:
+    """Where the newest beat is in the flattened log. A row is one seat of one room."""
+    return int((row * log.shape[2] + rules.max_beats - room.beats) * ENTRIES)
+
+
+@inlined
+def _fetch_early(log: Log, out: Floats, index: int, room: Record, rules: Record) -> None:
+    for at in range(0, 2 * SIZE, 16):  # a cache line at a time
+        prefetch(out, 2 * index * SIZE + at)
+    for seat in range(2):
+        for at in (0, _HISTORY_SIZE // 2, _HISTORY_SIZE - 1):
+            prefetch(log, _history_start(log, 2 * index + seat, room, rules) + at)
+
+
+@kernel
+def encode(rooms: Records, log: Log, config: Records, clock: Floats, out: Floats) -> None:
+    """Fill `out`, (rooms, 2, SIZE), with what each seat observes."""
+    rules = config[0]
+    for index in range(len(rooms)):
+        room = rooms[index]
+        if len(rooms) > CACHED_ROOMS:
+            soon = min(index + 4, len(rooms) - 1)
+            _fetch_early(log, out, soon, rooms[soon], rules)
+        _put_cog(out, index, 0, room, rules)
+        _put_cog(out, index, 1, room, rules)
+        _put_race(out, index, 0, room)
+        _put_race(out, index, 1, room)
+        for seat in range(2):
+            row = 2 * index + seat
+            newest = _history_start(log, row, room, rules)
+            copy_scaled(out, row * SIZE, clock, room.beats * _MINE, _MINE, 1)
+            copy_scaled(out, row * SIZE + _HISTORY, log, newest, _HISTORY_SIZE, HISTORY_SCALE)
+            for at in range(_BOARD, SIZE):
+                out[index, seat, at] = 0
+        coins = room.coins[0] | room.coins[1]
+        while coins:
+            cell = lowest_bit(coins)
+            coins &= coins - 1
+            place = np.uint64(_BOARD + cell - (cell >> 3) - SIDE)
+            sign = 2 * (room.coins[0] >> cell & 1) - 1
+            out[index, 0, place], out[index, 1, place] = sign, -sign

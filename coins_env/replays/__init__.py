@@ -1,0 +1,1 @@
+"""Recording an episode tick by tick, and reading and verifying the record."""

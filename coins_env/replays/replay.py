@@ -1,0 +1,96 @@
+"""The replay, `coins.replay.v1`, and the results inside it."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+from coins_env.arena import ALIASES, COLOURS, SIDE
+from coins_env.replays.chronicle import Chronicle
+
+Replay: TypeAlias = dict[str, Any]
+
+PROTOCOL = "coins.replay.v1"
+GAME_VERSION = "1"
+FPS = 24
+LULL_TICKS = 40
+_WALLS = ["#" * (SIDE + 2), *["#" + "." * SIDE + "#"] * SIDE, "#" * (SIDE + 2)]
+
+
+def build_replay(chronicle: Chronicle, seed: int, names: Sequence[str], reason: str) -> Replay:
+    """The replay of a chronicled episode. It takes over the chronicle's lists."""
+    config, beats, ticks = chronicle.config, chronicle.beats, len(chronicle.frames)
+    frames = chronicle.frames or [chronicle.opening]
+    score, last = frames[-1]["sc"], frames[-1]["t"]
+    end = {"k": "end", "t": last, "beat": beats, "reason": reason, "score": list(score)}
+    events = [*chronicle.events, end]
+    over = {"k": "over", "t": last, "seat": int(score[1] > score[0])}
+    marks = [event for event in events if event["k"] in ("theft", "truce", "leadchange")]
+    totals = [[0, 0], *(event["thefts"] for event in events if event["k"] == "beatclose")]
+    return {
+        "protocol": PROTOCOL,
+        "game": "coins",
+        "gameVersion": GAME_VERSION,
+        "variant": config.variant,
+        "seed": seed,
+        "names": list(ALIASES),
+        "policyNames": list(names),
+        "colours": list(COLOURS),
+        "config": config.to_json() | {"fps": FPS},
+        "room": {"w": SIDE + 2, "h": SIDE + 2, "walls": list(_WALLS)},
+        "beats": beats,
+        "endBeat": beats,
+        "ticksPlayed": ticks,
+        "frames": frames,
+        "series": {
+            "score": [[frame["t"], *frame["sc"]] for frame in frames],
+            "beatThefts": [
+                [beat, after[0] - before[0], after[1] - before[1]]
+                for beat, (before, after) in enumerate(pairwise(totals), 1)
+            ],
+        },
+        "indices": _indices(events, config.ticks_per_beat),
+        "lulls": _lulls(events, ticks),
+        "beatsTimeline": [
+            {"t": e["t"], "k": e["k"], "seat": e["seat"], "team": ("red", "blue")[e["seat"]]}
+            for e in (*marks, over)
+        ],
+        "events": events,
+        "results": {
+            "names": list(names),
+            "scores": [float(points) for points in score],
+            "win": [points == max(score) for points in score],
+            "aliases": list(ALIASES),
+            "colours": list(COLOURS),
+            **_indices(events, config.ticks_per_beat),
+            "beats": beats,
+            "endBeat": beats,
+            "ticks": ticks,
+            "reason": reason,
+        },
+    }
+
+
+def _indices(events: list[dict[str, Any]], ticks_per_beat: int) -> dict[str, Any]:
+    def ticks_of(kind: str) -> list[list[int]]:
+        return [[e["t"] for e in events if e["k"] == kind and e["seat"] == s] for s in (0, 1)]
+
+    own, stolen = ticks_of("pickup"), ticks_of("theft")
+    pickups = [len(own[seat]) + len(stolen[seat]) for seat in (0, 1)]
+    first = [ticks[0] // ticks_per_beat + 1 if ticks else None for ticks in stolen]
+    lag = first[0] - first[1] if first[0] and first[1] else None
+    return {
+        "pickups": pickups,
+        "thefts": [len(ticks) for ticks in stolen],
+        "stolenFrom": [len(ticks) for ticks in stolen[::-1]],
+        "restraint": [  # to three places, halves rounded up
+            (2000 * len(kept) + taken) // (2 * taken) / 1000 if taken else None
+            for kept, taken in zip(own, pickups, strict=True)
+        ],
+        "firstTheftBeat": first,
+        "reciprocityLagBeats": [lag, None if lag is None else -lag],
+    }
+
+
+def _lulls(events: list[dict[str, Any]], ticks: int) -> list[list[int]]:
+    busy = [-1, *(event["t"] for event in events if event["k"] in ("pickup", "theft")), ticks]
+    return [[a + 1, b - 1] for a, b in pairwise(busy) if b - a > LULL_TICKS]
