@@ -1,6 +1,7 @@
 """Headless Chromium for tests. Import the `browser` and `tab` fixtures into a test module."""
 
 import shutil
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -16,7 +17,19 @@ FLAGS = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+SMALLEST_TEXT = 11  # pixels
 expect.set_options(timeout=30_000)  # for busy machines
+
+
+def illegible(page):
+    """The text, in a page and its frames, that is drawn too small, clipped, or over other text.
+
+    Text that scrolling brings into sight is not clipped, unless it is the whole page that must
+    scroll sideways, or the page is being printed. What is hidden or collapsed is not measured.
+    """
+    measure = Path(__file__).with_name("drawn_text.js").read_text("utf-8")
+    shown = [f for f in page.frames if not f.parent_frame or f.frame_element().is_visible()]
+    return [problem for frame in shown for problem in frame.evaluate(measure, SMALLEST_TEXT)]
 
 
 # Per module, because Playwright keeps an event loop running, which would break asyncio.run().
