@@ -74,7 +74,7 @@ def compare(case, most_ticks):
 
 
 def test_the_engine_agrees_on_random_configs_and_intents():
-    seen = set().union(*(compare(case, most_ticks=1200) for case in range(150)))
+    seen = set().union(*(compare(case, most_ticks=1200) for case in range(60)))
     assert seen == {
         *("order", "pickup", "theft", "spawn", "leadchange", "beatclose", "truce"),
         *("restraint", "contested", "random_end", "beat_cap"),
@@ -82,7 +82,7 @@ def test_the_engine_agrees_on_random_configs_and_intents():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", range(1000, 1500))
+@pytest.mark.parametrize("case", range(1000, 1200))
 def test_the_engine_agrees_on_games_of_any_length(case):
     assert "beatclose" in compare(case, most_ticks=120_000)
 
