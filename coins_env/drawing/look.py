@@ -20,6 +20,7 @@ THEME = {
     "quiet": "#9ca8bb",
     "theft": "#ffc94d",
     "truce": "#7fdcaa",
+    "costly": "#f59be3",
     "paint0": PAINT[0],
     "paint1": PAINT[1],
     "light0": "#ff9a80",  # a seat's colour, light enough for text on the dark ground

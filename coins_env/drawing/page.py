@@ -5,14 +5,15 @@ import gzip
 import json
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import jinja2
+from pydantic import BaseModel, ValidationError
 
 from coins_env.arena import ALIASES, COLOURS, SIDE
 from coins_env.drawing import look
 from coins_env.replays.replay import FPS, Replay
-from coins_env.support.errors import CoinsError
+from coins_env.support.errors import CoinsError, first_problem
 
 _SHOWN = ("policyNames", "variant", "config", "frames", "events", "results")
 _LOOK = {
@@ -26,30 +27,63 @@ _LOOK = {
 }
 
 
+class _Worth(BaseModel):
+    mean: float
+    error: float | None = None
+
+
+class _Move(BaseModel):
+    beat: int
+    played: str
+    worth: dict[str, _Worth]
+    cost: float
+    error: float | None = None
+    costly: bool
+
+
+class _Review(BaseModel):
+    seat: Literal[0, 1]
+    reference: str
+    luck: float | None
+    beats: list[_Move]
+
+
+class _Reviewed(BaseModel):
+    """What the page relies on, and verifying a replay does not check."""
+
+    review: list[_Review] | None = None
+
+
 def replay_page(replays: Mapping[str, Replay], *, loop: bool = False) -> str:
     """A page that plays these replays, with a chooser of their labels if there are several.
 
     It fills its window or frame, and starts by itself only when it is not framed. With `loop`, it
-    starts in a frame too, and begins again a few seconds after each end.
+    starts in a frame too, and begins again a few seconds after each end. The fragment
+    `#game=LABEL&beat=N` opens it at that beat, as does the message
+    `{type: "coins.show", game, beat}` from a page that frames it.
     """
     if not replays:
         raise CoinsError("A page needs at least one replay.")
-    return _render(games=[_packed(label, replay) for label, replay in replays.items()], loop=loop)
+    return _render(labels=list(replays), games=[*map(_packed, replays.values())], loop=loop)
 
 
 def live_page(socket_path: str) -> str:
     """A page that follows a game over a WebSocket; `viewer/live.js` lists the messages.
 
     `socket_path` is resolved as a link on the page would be, so a relative one, such as
-    `../global`, also works behind a proxy's prefix.
+    `../global`, also works behind a proxy's prefix. `?address=` in the page's URL replaces it.
     """
     return _render(socket_path=socket_path)
 
 
-def _packed(label: str, replay: Replay) -> str:
+def _packed(replay: Replay) -> str:
     """Gzipped JSON in base64: a tenth of the size, and no text in it can be read as markup."""
     # The seed goes as text, since JavaScript's numbers would round it.
-    game = {key: replay[key] for key in _SHOWN} | {"label": label, "seed": str(replay["seed"])}
+    game = {key: replay[key] for key in _SHOWN} | {"seed": str(replay["seed"])}
+    try:
+        game |= _Reviewed.model_validate(replay).model_dump()
+    except ValidationError as error:
+        raise CoinsError(f"The replay's review is damaged. {first_problem(error)}.") from None
     strict = json.loads(json.dumps(game), parse_constant=lambda _: None)  # browsers refuse NaN
     text = json.dumps(strict, separators=(",", ":"))
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()

@@ -100,13 +100,18 @@ class Painter:
                 _put(image, label(line, size, colour), x, y + row * (size + 4))
 
         if self._names[seat] != ALIASES[seat]:
-            write(self._names[seat], 122, 15, "quiet")
+            lines, size = sprites.fit_name(self._names[seat], _CARD - 12)
+            for row, line in enumerate(lines):
+                _put(image, label(line, size, "quiet"), x, 122 + row * (size + 3))
         score = str(frame["sc"][seat])
         _put(image, label(score, min(60, 240 // len(score)), "ink", bold=True), x, 178)
         thefts = frame["th"][seat]
         write(f"{thefts} theft{'s' * (thefts != 1)}", 226, 16, "theft" if thefts else "quiet")
         if order := self._latest(seat, "order", tick, length):
             write(DOINGS[seat][order["intent"]], 276, 16, f"light{seat}")
+            if order.get("standIn") or order.get("source") == "fallback":
+                word = "stand-in" if order.get("standIn") else "fallback"
+                _put(image, label(word, 12, "night", bold=True, badge="ink"), x, 252)
             if order.get("say"):
                 write(f'"{order["say"]}"', 304, 14, "ink", most=4)
         truce, theft = (self._latest(seat, kind, tick, 2 * length) for kind in ("truce", "theft"))

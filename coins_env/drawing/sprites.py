@@ -101,6 +101,23 @@ def wrap(text: str, size: int, width: int, most: int) -> tuple[str, ...]:
     return (*lines[:-1], lines[-1][:-2] + "...") if rest else tuple(lines)
 
 
+@lru_cache(maxsize=16)
+def fit_name(name: str, width: int) -> tuple[tuple[str, ...], int]:
+    """A name's lines and their size. A cut takes its middle, as names often differ at the end."""
+    name = printable(name)
+    if _font(15).getlength(name) <= width:
+        return (name,), 15
+    fits = [n for n in range(1, 80) if _font(12).getlength(name[:n]) <= width]
+    head, rest = name[: fits[-1]], name[fits[-1] :]
+    if _font(12).getlength(rest) > width:
+        rest = next(
+            tail
+            for n in range(80, 0, -1)
+            if _font(12).getlength(tail := "..." + rest[-n:]) <= width
+        )
+    return (head, rest), 12
+
+
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)

@@ -84,6 +84,13 @@ def test_long_text_is_wrapped_and_cut():
     assert second.endswith("...")
 
 
+def test_names_that_differ_at_the_end_are_drawn_differently():
+    assert sprites.fit_name("greedy", 160) == (("greedy",), 15)
+    assert "".join(sprites.fit_name("forgiving-neighbour-prompt-v1", 160)[0]).endswith("prompt-v1")
+    (head, tail), _ = sprites.fit_name("start-" + "W" * 300 + "-v2", 160)
+    assert (head[:6], tail[:3], tail[-3:]) == ("start-", "...", "-v2")
+
+
 def test_rgb_array_follows_the_game():
     game = parallel_env(render_mode="rgb_array")
     game.reset(seed=7)

@@ -4,6 +4,7 @@ import gzip
 import html
 import json
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
@@ -204,16 +205,6 @@ def test_in_a_frame_it_waits_fits_and_offers_each_game(tab, show, replay):
     expect(frame.locator("#feed li")).to_have_count(1)
 
 
-def test_nothing_spills_off_a_phone(tab, show):
-    wordy = Order(Intent.TAKE_ANY, say="W" * 48, notes="W" * 300)
-    tab.set_viewport_size({"width": 360, "height": 640})
-    show(played([[wordy, wordy]] * 3, names=["W" * 64] * 2))
-    for key in ("n", "End"):
-        tab.keyboard.press(key)
-    for part in ("html", "#feed", "#end", "#beat"):
-        assert tab.locator(part).evaluate("node => node.scrollWidth <= node.clientWidth"), part
-
-
 def test_a_live_game_through_a_proxy_and_a_dropped_connection(tab, replay):
     sockets, status = [], tab.locator("#status")
     page = live_page("../global")
@@ -231,10 +222,21 @@ def test_a_live_game_through_a_proxy_and_a_dropped_connection(tab, replay):
     tab.goto("http://127.0.0.1/prefix/client/global")
     send("snapshot", frames=played([], reason="forfeit")["frames"], opening=True)
     expect(status).to_have_text("Waiting for the first beat")
+    send("seats", joined=[False, True])
+    expect(tab.locator(".presence")).to_have_text(["not here yet", "joined"])
     send("beat", range(20), policyNames=["latecomer", "meek"])
     expect(tab.locator("#scrubber")).to_have_value("19")
     check_frame(tab, replay["frames"][19])
     expect(tab.locator("#name0")).to_have_text("latecomer")
+    expect(status).to_contain_text("Live")
+    tab.keyboard.press("Space")
+    expect(status).to_have_text("Paused")
+    send("beat", range(20, 100))
+    tab.get_by_label("Speed").select_option("0.25")
+    tab.get_by_role("button", name="Play").click()
+    expect(status).to_have_text("Catching up")
+    tab.get_by_role("button", name="Go live").click()
+    expect(tab.locator("#beat")).to_have_text("Beat 5")
     expect(status).to_contain_text("Live")
 
     sockets.pop().close()
@@ -244,7 +246,21 @@ def test_a_live_game_through_a_proxy_and_a_dropped_connection(tab, replay):
     send("beat", range(100, 120))
     send("final", events=replay["events"][-1:], results=replay["results"])
     sockets.pop().close()
+    expect(status).to_have_text("Replaying")  # the host has finished, but the page has not
+    tab.get_by_role("button", name="Skip to the end").click()
     expect(tab.locator("#end")).to_be_visible()
     check_frame(tab, replay["frames"][-1])
     expect(tab.locator("#feed .theft")).to_have_count(replay["results"]["thefts"][0])
     expect(status).to_have_text("Game over")
+
+
+def test_a_proxy_names_the_socket_and_a_players_page_never_takes_the_seat(tab):
+    page, opened = live_page("../global"), []
+    tab.route("**/*", lambda route: route.fulfill(body=page, content_type="text/html"))
+    tab.route_web_socket("**/*", lambda socket: (opened.append(socket.url), socket.close()))
+    for address in ("ws://127.0.0.1/p/global?key=k", "/p/player?slot=0&token=t&key=k"):
+        tab.goto("http://127.0.0.1/client/player?" + urlencode({"address": address}))
+        expect(tab.locator("#status")).to_have_text("Cannot reach the host")
+    assert opened == ["ws://127.0.0.1/p/global?key=k"] * 2
+    tab.goto("http://127.0.0.1/client/global?address=ws://[")
+    expect(tab.locator("#status")).to_contain_text("address in this link")

@@ -4,16 +4,18 @@ class Charts {
   #game;
   #left = 0; // where tick 0 is
   #tickWidth = 1;
+  #marks = []; // { x, y, tick } of all that can be clicked on the strip
 
   draw(game) {
     this.#game = game;
+    this.#marks = [];
     // A running game leaves room for the beats that are sure to come.
     const beats = Math.max(game.beats, game.results ? 1 : game.config.minBeats);
     const takings = game.events.filter((event) => event.k === "pickup" || event.k === "theft");
     const scores = takings.flatMap((event) => event.score);
     const low = scores.reduce((a, b) => Math.min(a, b), 0);
     const high = scores.reduce((a, b) => Math.max(a, b), 5);
-    this.#left = 14 + 6.5 * Math.max(2, String(low).length, String(high).length);
+    this.#left = 14 + 7.5 * Math.max(2, String(low).length, String(high).length);
     this.#tickWidth = ($("curve").clientWidth - this.#left - 4) / game.firstTickOf(beats + 1);
     for (const [id, parts] of [
       ["curve", this.#curve(takings, low, high)],
@@ -30,8 +32,15 @@ class Charts {
     for (const id of ["curve", "strip"]) $(id).lastChild.setAttribute("transform", transform);
   }
 
-  tickAt(clientX) {
-    return Math.floor((clientX - $("curve").getBoundingClientRect().left - this.#left) / this.#tickWidth);
+  /** The tick that a click means: that of the nearest mark or step within reach, if there is one. */
+  tickAt({ currentTarget: chart, clientX, clientY }) {
+    const box = chart.getBoundingClientRect();
+    const [x, y] = [clientX - box.left, clientY - box.top];
+    const steps = this.#game.events.filter((event) => event.k === "theft").map(({ t }) => ({ x: this.#x(t), y, tick: t }));
+    const [marks, reach] = chart.id === "strip" ? [this.#marks, 16] : [steps, 4];
+    const distance = (mark) => Math.hypot(mark.x - x, (mark.y - y) / 2);
+    const [nearest] = marks.filter((mark) => distance(mark) <= reach).sort((a, b) => distance(a) - distance(b));
+    return nearest?.tick ?? Math.floor((x - this.#left) / this.#tickWidth);
   }
 
   #x(tick) {
@@ -45,7 +54,7 @@ class Charts {
   #curve(takings, low, high) {
     const y = (score) => 10 + (($("curve").clientHeight - 20) * (high - score)) / (high - low);
     const [zero, perPoint] = [y(0), y(1) - y(0)];
-    const levels = [0, ...[low, high].filter((score) => Math.abs(score * perPoint) > 12)];
+    const levels = [0, ...[low, high].filter((score) => Math.abs(score * perPoint) > 13)];
     const grid = levels.flatMap((score) => [
       this.#axis(y(score)),
       svg("text", { x: this.#left - 8, y: y(score), "text-anchor": "end" }, signed(score)),
@@ -63,35 +72,46 @@ class Charts {
     const [game, middle, reach] = [this.#game, 35, 30];
     const pitch = game.config.ticksPerBeat * this.#tickWidth;
     const centre = (beat) => this.#left + (beat - 0.5) * pitch;
-    const thefts = SEATS.map(() => Array(game.beats + 1).fill(0));
-    for (const event of game.events) if (event.k === "theft") thefts[event.seat][game.beatOf(event.t)]++;
-    const unit = reach / Math.max(3, ...thefts.flat());
-    const width = clamp(0.7 * pitch, 1, 22);
-    const parts = [this.#axis(middle)];
-    for (const seat of SEATS) {
-      parts.push(shape(`cog${seat}`, this.#left - 16, middle + (seat ? 15 : -15), 18));
-      thefts[seat].forEach((number, beat) => {
-        if (!number) return;
-        const height = number * unit;
-        const box = { x: centre(beat) - width / 2, y: seat ? middle + 1 : middle - 1 - height, width, height };
-        const title = svg("title", {}, `Beat ${beat}: ${count(number, "theft")} by ${LOOK.aliases[seat]}`);
-        parts.push(svg("rect", { class: `bar seat${seat}`, rx: 1.5, ...box }, title));
-      });
+    const level = (seat, distance) => middle + (seat ? distance : -distance);
+    const thefts = SEATS.map(() => Array.from({ length: game.beats + 1 }, () => []));
+    for (const { k, seat, t } of game.events) if (k === "theft") thefts[seat][game.beatOf(t)].push(t);
+    const unit = reach / Math.max(3, ...thefts.flat().map((ticks) => ticks.length));
+    const [shades, bars, signs] = [[], [], []];
+
+    const column = (style, seat, beat, width, height, title) => {
+      const box = { x: centre(beat) - width / 2, y: level(seat, seat ? 1 : 1 + height), width, height };
+      return svg("rect", { class: `${style} seat${seat}`, ...box }, title && svg("title", {}, title));
+    };
+    const sign = (name, { seat, beat, t }, distance) => {
+      this.#marks.push({ x: centre(beat), y: level(seat, distance), tick: t });
+      signs.push(shape(name, centre(beat), level(seat, distance), clamp(pitch, 7, 16)));
+    };
+    for (const order of game.ordersBySeat.flat()) {
+      const { seat, beat } = order;
+      const ticks = thefts[seat][beat];
+      if (order.standIn || order.source === "fallback") shades.push(column("shade", seat, beat, pitch, reach + 2));
+      if (game.reviewOf(order)?.costly) sign("costly", order, reach - 4);
+      if (!ticks.length) continue;
+      const title = `Beat ${beat}: ${count(ticks.length, "theft")} by ${LOOK.aliases[seat]}`;
+      bars.push(column("bar", seat, beat, clamp(0.7 * pitch, 1, 22), ticks.length * unit, title));
+      this.#marks.push({ x: centre(beat), y: level(seat, (ticks.length * unit) / 2), tick: ticks.at(-1) });
     }
-    const [away, size] = [pitch < 8 ? reach : 12, clamp(pitch, 5, 16)]; // clear of crowded bars
-    for (const { k, beat, seat } of game.events) {
-      if (k === "truce") parts.push(shape("truce", centre(beat), middle + (seat ? away : -away), size));
+    for (const event of game.events) {
+      if (event.k === "truce") sign("truce", event, pitch < 8 ? reach : 10); // clear of crowded bars
     }
-    return parts;
+    $("shade-key").hidden = !shades.length;
+    $("costly-key").hidden = !game.review.length;
+    const cogs = SEATS.map((seat) => shape(`cog${seat}`, this.#left - 16, level(seat, 15), 18));
+    return [...shades, this.#axis(middle), ...cogs, ...bars, ...signs];
   }
 
   #beatNumbers(beats) {
     const pitch = this.#game.config.ticksPerBeat * this.#tickWidth;
-    const room = 9 * String(beats).length + 6;
-    const step = [1, 2, 5, 10, 20, 50, 100].find((n) => n * pitch >= room) ?? 200;
+    const room = 9 * String(beats).length + 10;
+    const step = [1, 2, 5, 10, 20, 50, 100, 200].find((n) => n * pitch >= room) ?? 250;
     return Array.from({ length: Math.floor(beats / step) }, (_, index) => {
       const beat = (index + 1) * step;
-      const x = Math.min(this.#left + (beat - 0.5) * pitch, $("strip").clientWidth - room / 3);
+      const x = Math.min(this.#left + (beat - 0.5) * pitch, $("strip").clientWidth - room / 2 + 4);
       return svg("text", { x, y: 77, "text-anchor": "middle" }, String(beat));
     });
   }

@@ -1,15 +1,27 @@
-// The game in plain words, up to the tick on show.
+// The game in plain words, up to the tick on show. It follows the newest line until the reader
+// scrolls back or opens a fold, and from then on keeps the reader's place.
 
 const MOST_LINES = 500; // older ones leave the page, and come back on seeking to them
 
 class Feed {
+  #list = $("feed");
   #game;
   #told = []; // the events that get a line
   #shown = 0;
+  #items = new WeakMap(); // by event, so that a fold stays open across a seek
+  #followedTo = 0; // where following last scrolled to; Infinity once the reader has taken over
+  #heading = null; // of a beat that is being studied; followed in place of the newest line
+
+  constructor() {
+    this.#list.onscroll = () => this.#following || this.#letGo();
+    this.#list.onclick = ({ target }) => target.closest("summary") && this.#letGo();
+    new ResizeObserver(() => this.#following && this.#follow()).observe(this.#list);
+  }
 
   load(game) {
     if (game !== this.#game) {
-      $("feed").replaceChildren();
+      this.#list.replaceChildren();
+      this.#items = new WeakMap();
       this.#shown = 0;
     }
     this.#game = game;
@@ -19,68 +31,61 @@ class Feed {
       const key = `${game.beatOf(event.t)} ${event.seat}`;
       return event.why === "restraint" && !refusals.has(key) && refusals.add(key);
     });
-    $("notes-choice").hidden = !game.events.some((event) => event.notes);
+    const hasNotes = (event) => event.k === "order" && asides(event).some(Boolean);
+    $("notes-choice").hidden = !game.review.length && !game.events.some(hasNotes);
   }
 
-  /** Follows the newest line, unless the reader has scrolled back and the game is only playing on. */
   draw(tick, jumped) {
-    const list = $("feed");
+    const list = this.#list;
     const due = this.#told.findLastIndex((event) => event.t <= tick) + 1;
-    if (due === this.#shown) return;
-    const following = jumped || list.scrollHeight - list.scrollTop - list.clientHeight < 40;
+    if (due === this.#shown && !jumped) return;
+    const following = jumped || this.#following;
     const afresh = due < this.#shown;
     if (afresh) list.replaceChildren();
     const fresh = this.#told.slice(Math.max(afresh ? 0 : this.#shown, due - MOST_LINES), due);
-    list.append(...fresh.flatMap((event) => [...heading(event), LINES[event.k](event)]));
+    list.append(...fresh.flatMap((event) => this.#itemsOf(event)));
     while (list.children.length > MOST_LINES) list.firstChild.remove();
-    this.#shown = due;
-    if (following) this.#toNewest();
+    [this.#shown, this.#heading] = [due, null];
+    if (following) this.#follow();
   }
 
   showNotes(wanted) {
-    $("feed").classList.toggle("with-notes", wanted);
-    this.#toNewest();
+    const following = this.#following;
+    const place = [...this.#list.children].find((item) => item.offsetTop + item.offsetHeight > this.#list.scrollTop);
+    const above = place ? place.offsetTop - this.#list.scrollTop : 0;
+    this.#list.classList.toggle("with-notes", wanted);
+    if (following) this.#follow();
+    else this.#list.scrollTop = place.offsetTop - Math.max(above, 20 - place.offsetHeight);
   }
 
-  #toNewest() {
-    $("feed").scrollTop = $("feed").scrollHeight;
+  /** Scrolls to the start of the latest beat, whose notes may be taller than the feed. */
+  toBeat() {
+    this.#heading = [...this.#list.querySelectorAll(".beat")].at(-1);
+    this.#follow();
+  }
+
+  #itemsOf(event) {
+    if (!this.#items.has(event)) {
+      const heading = event.k === "order" && event.seat === 0 ? [html("li", { class: "beat" }, `Beat ${event.beat}`)] : [];
+      this.#items.set(event, [...heading, LINES[event.k](event, this.#game)]);
+    }
+    return this.#items.get(event);
+  }
+
+  /** A resize can leave the newest line out of sight, but only the reader scrolls back. */
+  get #following() {
+    const { scrollTop, scrollHeight, clientHeight } = this.#list;
+    return scrollTop >= this.#followedTo - 1 || scrollHeight - scrollTop - clientHeight < 20;
+  }
+
+  #follow() {
+    this.#list.style.overflowAnchor = "none"; // or the browser's own scrolling would seem the reader's
+    this.#list.scrollTop = this.#heading?.offsetTop ?? this.#list.scrollHeight;
+    this.#followedTo = this.#list.scrollTop;
+  }
+
+  #letGo() {
+    this.#list.style.overflowAnchor = "auto";
+    this.#followedTo = Infinity;
   }
 }
-
-function heading({ k, seat, beat }) {
-  return k === "order" && seat === 0 ? [html("li", { class: "beat" }, `Beat ${beat}`)] : [];
-}
-
-function line(style, picture, seat, ...rest) {
-  const who = html("b", {}, LOOK.aliases[seat]);
-  return html("li", { class: `${style} seat${seat}` }, picture && icon(picture), who, " ", ...rest);
-}
-
-/** Marks an order that a model got wrong at first, or never gave. */
-function badge({ source, attempts }) {
-  if (source !== "fallback" && source !== "retry") return null;
-  const failures = new Set([attempts].flat().map((attempt) => attempt?.failure).filter(Boolean));
-  const why = failures.size ? `: ${[...failures].join(", ").replaceAll("_", " ")}` : "";
-  return html("span", { class: `badge ${source}` }, (source === "retry" ? "second try" : source) + why);
-}
-
-const LINES = {
-  order: (order) =>
-    line(
-      "order",
-      `cog${order.seat}`,
-      order.seat,
-      LOOK.doings[order.seat][order.intent],
-      badge(order),
-      order.say && html("q", {}, order.say),
-      order.notes && html("span", { class: "notes" }, `Notes: ${order.notes}`),
-    ),
-  blocked: ({ seat }) => line("aside", "refusal", seat, `steps round a ${LOOK.colours[1 - seat]} coin`),
-  theft: ({ seat, victim, colour, penalty }) =>
-    line("theft", `coin${victim}`, seat, `steals a ${colour} coin, and ${LOOK.aliases[victim]} loses ${penalty}`),
-  leadchange: ({ seat, score }) =>
-    line("aside", null, seat, score[0] === score[1] ? "draws level" : "takes the lead"),
-  truce: ({ seat, sinceBeat }) => line("truce", "truce", seat, `keeps a truce: no theft since beat ${sinceBeat}`),
-  end: ({ reason, score }) =>
-    html("li", { class: "end" }, `${LOOK.endings[reason]}. Final score: ${score.map(signed).join("\u00a0to\u00a0")}.`),
-};

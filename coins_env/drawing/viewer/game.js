@@ -3,22 +3,25 @@
 class Game {
   frames = [];
   events = [];
+  ordersBySeat = [[], []]; // in the order of their beats
   results = null;
+  joined = null; // by seat, if a host has said
   #eventsByTick = new Map();
 
   constructor(source) {
     this.config = source.config;
     this.variant = source.variant;
     this.seed = source.seed;
+    this.review = source.review ?? [];
     this.add(source);
   }
 
-  add({ frames = [], events = [], policyNames = this.policyNames, results = this.results }) {
-    this.policyNames = policyNames;
-    this.results = results;
+  add({ frames = [], events = [], policyNames = this.policyNames, results = this.results, joined = this.joined }) {
+    Object.assign(this, { policyNames, results, joined });
     for (const frame of frames) this.frames[frame.t] = frame; // tick 0 replaces an opening frame
     for (const event of events) {
       this.events.push(event);
+      if (event.k === "order") this.ordersBySeat[event.seat].push(event);
       if (!this.#eventsByTick.has(event.t)) this.#eventsByTick.set(event.t, []);
       this.#eventsByTick.get(event.t).push(event);
     }
@@ -29,7 +32,7 @@ class Game {
   }
 
   get beats() {
-    return this.orders(0).length ? this.beatOf(this.lastTick) : 0;
+    return this.ordersBySeat[0].length;
   }
 
   get glideTicks() {
@@ -46,7 +49,22 @@ class Game {
 
   /** The orders in force at a tick. */
   orders(tick) {
-    return this.recent(this.firstTickOf(this.beatOf(tick)), 1, "order");
+    return this.ordersBySeat.map((orders) => orders[this.beatOf(tick) - 1]);
+  }
+
+  /** The beats that a stand-in has played for a seat up to a tick, and the thefts made in them. */
+  standIn(seat, tick) {
+    const orders = this.ordersBySeat[seat].filter((order) => order.standIn && order.t <= tick);
+    const theftsBy = (t) => this.frames[Math.min(t, tick)]?.th[seat] ?? 0;
+    const thefts = orders.map(({ t }) => theftsBy(t + this.config.ticksPerBeat - 1) - theftsBy(t - 1));
+    return { beats: orders.length, thefts: thefts.reduce((a, b) => a + b, 0) };
+  }
+
+  /** What a review says of an order, if there is one that does. */
+  reviewOf({ seat, beat }) {
+    const review = this.review.find((each) => each.seat === seat);
+    const move = review?.beats.find((each) => each.beat === beat);
+    return move && { ...move, reference: review.reference };
   }
 
   /** The events of some kinds in the `span` ticks that end with `tick`. */

@@ -1,39 +1,76 @@
-// A game that a host sends as it is played, in JSON messages of three types:
+// A game that a host sends as it is played, in JSON messages of four types:
 //   snapshot  first: config, variant, policyNames, and the frames and events so far
+//   seats     policyNames and joined, whenever they change; sent only once it has been asked for
 //   beat      policyNames, and the frames and events of one more beat
 //   final     results, and the `end` event
 
-function follow(socketPath) {
-  const player = new Player();
-  const address = new URL(socketPath, location.href);
+/** A proxy names the socket in `?address=`. A player's page is given the seat's, but only watches. */
+function socketAddress(socketPath) {
+  const address = new URL(new URLSearchParams(location.search).get("address") || socketPath, location.href);
   address.protocol = address.protocol.replace("http", "ws");
+  address.hash = "";
+  if (address.pathname.endsWith("/player")) {
+    address.pathname = address.pathname.replace(/player$/, "global");
+    for (const name of ["slot", "token"]) address.searchParams.delete(name);
+  }
+  return address;
+}
 
-  function report(status, lost = false) {
-    $("status").textContent = status;
-    $("status").classList.toggle("lost", lost);
-    $("reconnect").hidden = !lost;
+/** What the page shows, which may be well behind what the host has sent. */
+function standing({ game, tick, playing }) {
+  if (game.results && tick === game.lastTick) return "Game over";
+  if (!game.beats) return "Waiting for the first beat";
+  if (!playing) return "Paused";
+  if (game.results) return "Replaying";
+  return game.beats - game.beatOf(tick) > 1 ? "Catching up" : "● Live";
+}
+
+function follow(socketPath) {
+  let game = null;
+  let trouble = "";
+  const player = new Player({ onChange: report });
+
+  function report() {
+    const status = trouble || (game ? standing(player.state) : "Connecting…");
+    if ($("status").textContent !== status) $("status").textContent = status; // it is read aloud
+    $("status").className = trouble ? "lost" : status === "● Live" ? "live" : "";
+    $("reconnect").hidden = !trouble;
+    $("skip").hidden = !["Paused", "Replaying", "Catching up"].includes(status);
+    $("skip").textContent = game?.results ? "Skip to the end" : "Go live";
+  }
+
+  function goLive() {
+    player.load(game, { tick: game.results ? game.lastTick : game.firstTickOf(game.beatOf(game.lastTick)), playing: true });
+  }
+
+  function hear({ data }) {
+    const message = JSON.parse(data);
+    if (message.type === "snapshot") {
+      game = new Game(message);
+      goLive();
+    } else if (["seats", "beat", "final"].includes(message.type)) {
+      game.add(message);
+      player.refresh();
+    }
   }
 
   function connect() {
-    let game = null;
-    const socket = new WebSocket(address);
-    report("Connecting…");
-    socket.onmessage = ({ data }) => {
-      const message = JSON.parse(data);
-      if (message.type === "snapshot") {
-        game = new Game(message);
-        player.load(game, { tick: game.firstTickOf(game.beatOf(game.lastTick)), playing: true });
-      } else if (message.type === "beat" || message.type === "final") {
-        game.add(message);
-        player.refresh();
-      } else return;
-      report(game.results ? "Game over" : game.beats ? "● Live" : "Waiting for the first beat");
-    };
-    socket.onclose = () => {
-      if (!game?.results) report(game ? "Connection lost" : "Cannot reach the host", true);
-    };
+    [game, trouble] = [null, ""];
+    try {
+      const socket = new WebSocket(socketAddress(socketPath));
+      socket.onopen = () => socket.send(JSON.stringify({ type: "seats" }));
+      socket.onmessage = hear;
+      socket.onclose = () => {
+        if (!game?.results) trouble = game ? "Connection lost" : "Cannot reach the host";
+        report();
+      };
+    } catch {
+      trouble = "The address in this link is not a socket's";
+    }
+    report();
   }
 
   $("reconnect").onclick = connect;
+  $("skip").onclick = goLive;
   connect();
 }

@@ -8,27 +8,59 @@ class Player {
   #game = null;
   #time = 0; // in ticks, with a fraction
   #playing = false;
+  #held = false; // by a hand on the scrubber
   #request = 0;
   #loop;
+  #onChange;
   #secondsAtEnd = 0;
 
-  constructor({ loop = false } = {}) {
-    this.#loop = loop;
-    $("play").onclick = () => this.#toggle();
-    $("back").onclick = () => this.#stepBeats(-1);
-    $("forward").onclick = () => this.#stepBeats(1);
+  constructor({ loop = false, onChange = () => {} }) {
+    [this.#loop, this.#onChange] = [loop, onChange];
+    const actions = {
+      " ": ($("play").onclick = () => this.#toggle()),
+      ArrowLeft: ($("back").onclick = () => this.#stepBeats(-1)),
+      ArrowRight: ($("forward").onclick = () => this.#stepBeats(1)),
+      ",": ($("tick-back").onclick = () => this.#stepTicks(-1)),
+      ".": ($("tick-forward").onclick = () => this.#stepTicks(1)),
+      Home: () => this.#seek(0),
+      End: () => this.#seek(Infinity),
+      "-": () => this.#stepSpeed(-1),
+      "+": () => this.#stepSpeed(1),
+      "=": () => this.#stepSpeed(1),
+      n: () => $("notes").click(),
+    };
+    listenToKeys(actions);
+    $("scrubber").onpointerdown = ({ button }) => (this.#held = button === 0);
+    onpointerup = onpointercancel = onblur = () => (this.#held = false);
     $("scrubber").oninput = () => this.#seek($("scrubber").valueAsNumber);
     $("notes").onchange = () => this.#feed.showNotes($("notes").checked);
-    $("curve").onclick = $("strip").onclick = (click) => this.#seek(this.#charts.tickAt(click.clientX));
-    addEventListener("keydown", (press) => this.#game && this.#onKey(press));
-    new ResizeObserver(() => this.#game && this.refresh()).observe($("curve"));
+    $("curve").onclick = $("strip").onclick = (click) => this.#seek(this.#charts.tickAt(click));
+    const redraw = () => this.#game && this.refresh();
+    for (const id of ["curve", "room"]) new ResizeObserver(redraw).observe($(id));
+    matchMedia("print").onchange = redraw;
+  }
+
+  get state() {
+    return { game: this.#game, tick: this.#tick, playing: this.#playing };
   }
 
   load(game, { tick = 0, playing }) {
     document.querySelector("main").hidden = false;
     [this.#game, this.#time] = [game, tick];
+    setReview(game, (beat) => {
+      this.study(beat);
+      $("story").scrollIntoView({ block: "nearest" });
+    });
     this.refresh(true);
     this.#play(playing);
+  }
+
+  /** Pauses as a beat begins, with all that was written about its orders on show. */
+  study(beat) {
+    this.#play(false);
+    if (!$("notes").checked) $("notes").click();
+    this.#seek(this.#game.firstTickOf(beat));
+    this.#feed.toBeat();
   }
 
   /** Draws everything again, for a game that has grown or a page that has changed size. */
@@ -60,6 +92,8 @@ class Player {
     $("scrubber").value = tick;
     const total = game.results ? ` of ${game.beats}` : "";
     $("beat").textContent = game.beats ? `Beat ${game.beatOf(tick)}${total}` : "No beat played";
+    $("tick").textContent = game.beats ? `tick ${tick}` : "";
+    this.#onChange();
   }
 
   #play(playing) {
@@ -68,17 +102,18 @@ class Player {
     $("play").replaceChildren(icon(playing ? "pause-shape" : "play-shape"));
     cancelAnimationFrame(this.#request);
     if (playing) this.#request = requestAnimationFrame((now) => this.#advance(now, now));
+    this.#onChange();
   }
 
   /** A running game waits at its last tick for the next beat. */
   #advance(before, now) {
     const shown = this.#tick;
-    const seconds = Math.min((now - before) / 1000, 0.5); // a hidden tab resumes where it was
+    const seconds = this.#held ? 0 : Math.min((now - before) / 1000, 0.5); // a hidden tab resumes where it was
     this.#time = Math.min(this.#time + seconds * this.#ticksPerSecond, this.#game.lastTick);
     if (this.#tick !== shown) this.#draw(false);
     this.#secondsAtEnd = this.#finished ? this.#secondsAtEnd + seconds : 0;
     if (this.#secondsAtEnd > END_CARD_SECONDS) this.#seek(0);
-    if (this.#finished && !this.#loop) this.#play(false);
+    if (this.#finished && !this.#loop && !this.#held) this.#play(false);
     else this.#request = requestAnimationFrame((next) => this.#advance(now, next));
   }
 
@@ -103,27 +138,5 @@ class Player {
 
   #stepSpeed(step) {
     $("speed").selectedIndex = clamp($("speed").selectedIndex + step, 0, $("speed").length - 1);
-  }
-
-  #onKey(press) {
-    const action = {
-      " ": () => this.#toggle(),
-      ArrowLeft: () => this.#stepBeats(-1),
-      ArrowRight: () => this.#stepBeats(1),
-      ",": () => this.#stepTicks(-1),
-      ".": () => this.#stepTicks(1),
-      Home: () => this.#seek(0),
-      End: () => this.#seek(Infinity),
-      "-": () => this.#stepSpeed(-1),
-      "+": () => this.#stepSpeed(1),
-      "=": () => this.#stepSpeed(1),
-      n: () => $("notes").click(),
-      N: () => $("notes").click(),
-    }[press.key];
-    // Space belongs to the button, box or menu in focus, and shortcuts belong to the browser.
-    const taken = press.key === " " && press.target.matches("button, select, [type=checkbox]");
-    if (!action || taken || press.ctrlKey || press.metaKey || press.altKey) return;
-    press.preventDefault();
-    action();
   }
 }

@@ -1,18 +1,42 @@
-// Games that came packed in the page.
+// Games that came packed in the page. A link or the framing page can ask for a game and a beat.
 
 async function unpack(packed) {
   const bytes = Uint8Array.from(atob(packed), (letter) => letter.charCodeAt(0));
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-async function offerReplays(packedReplays, loop) {
-  const replays = await Promise.all(packedReplays.map(unpack));
+function offerReplays(labels, packedReplays, loop) {
   const player = new Player({ loop });
   const playing = (loop || self === top) && !matchMedia("(prefers-reduced-motion: reduce)").matches;
-  const choose = (index) => player.load(new Game(replays[index]), { playing });
-  if ($("chooser")) {
-    $("chooser").append(...replays.map(({ label }) => html("option", {}, label)));
-    $("chooser").onchange = () => choose($("chooser").selectedIndex);
+  let chosen = 0;
+  let requests = 0;
+
+  /** `game` is a label or an index. One that is unknown or absent leaves the choice as it is. */
+  async function show({ game, beat }) {
+    const index = labels.includes(game) ? labels.indexOf(game) : parseInt(game);
+    if (index in labels) chosen = index;
+    $("chooser").selectedIndex = chosen;
+    $("chosen").textContent = labels[chosen];
+    const request = ++requests;
+    const replay = await unpack(packedReplays[chosen]);
+    if (request !== requests) return;
+    player.load(new Game(replay), { playing });
+    if (parseInt(beat)) player.study(parseInt(beat));
   }
-  choose(0);
+
+  $("choice").hidden = labels.length < 2;
+  $("chooser").append(...labels.map((label) => html("option", {}, label)));
+  $("chooser").onchange = () => show({ game: $("chooser").selectedIndex });
+  onmessage = ({ source, data }) => source === parent && data?.type === "coins.show" && show(data);
+  onhashchange = () => show(Object.fromEntries(new URLSearchParams(location.hash.slice(1))));
+  onhashchange();
+  if (self !== top) new ResizeObserver(tellHeight).observe(document.querySelector("main"));
+}
+
+/** So that a framing page can make room, and needs no scroll bar within its own. */
+function tellHeight() {
+  const main = document.querySelector("main");
+  if (main.hidden) return;
+  const height = main.offsetTop + (parseFloat(getComputedStyle(main).getPropertyValue("--ideal")) || main.offsetHeight);
+  parent.postMessage({ type: "coins.height", height: Math.ceil(height) + 13 }, "*");
 }

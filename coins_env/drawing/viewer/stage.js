@@ -1,6 +1,7 @@
 // The seats' cards, the room and the end card.
 
 const GLANCES = ["0, -0.06px", "0.06px, 0", "0, 0.06px", "-0.06px, 0"]; // by facing
+const SMALLEST_SIGN = 12 / 26; // pixels to a unit, so that its 26-unit letters are 12 px
 const TOTALS = [
   ["Score", "scores", signed],
   ["Coins taken", "pickups", String],
@@ -18,18 +19,27 @@ function setStage(game) {
   document.title = `Coins: ${game.policyNames.join(" against ")}`;
   for (const seat of SEATS) {
     const name = game.policyNames[seat];
-    $(`name${seat}`).textContent = $(`name${seat}`).title = name === LOOK.aliases[seat] ? "" : name;
+    $(`name${seat}`).textContent = name === LOOK.aliases[seat] ? "" : name;
   }
+  $("seats").classList.toggle("with-presence", Boolean(game.joined) || game.events.some((event) => event.standIn));
+  $("room").style.setProperty("--sign-scale", Math.max(0.01, SMALLEST_SIGN / $("room").getScreenCTM().a));
   if (game.results) setEndCard(game);
 }
 
-function setEndCard({ results, verdict, beats }) {
+function setEndCard(game) {
+  const { results, verdict, beats } = game;
   $("verdict").textContent = verdict;
   $("reason").textContent = LOOK.endings[results.reason] + (beats ? `, after ${count(beats, "beat")}` : "");
-  const rows = TOTALS.map(([title, key, format]) => {
-    const cells = results[key].map((value) => html("td", {}, value === null ? "–" : format(value)));
-    return html("tr", {}, html("th", { scope: "row" }, title), ...cells);
-  });
+  const row = (title, texts, style = "") =>
+    html("tr", { class: style }, html("th", { scope: "row" }, title), ...texts.map((text) => html("td", {}, text)));
+  const rows = TOTALS.map(([title, key, format]) => row(title, results[key].map((n) => (n === null ? "–" : format(n)))));
+  const tally = (test) => game.ordersBySeat.map((orders) => orders.filter(test).length);
+  const share = (title, counts) => row(title, counts.map((n) => `${n} of ${beats}`), counts.some(Boolean) ? "warning" : "");
+  const standIns = tally((order) => order.standIn);
+  if (tally((order) => ["llm", "retry", "fallback"].includes(order.source)).some(Boolean)) {
+    rows.push(share("Fallbacks", tally((order) => order.source === "fallback")));
+  }
+  if (standIns.some(Boolean)) rows.push(share("Stand-in", standIns));
   $("totals").replaceChildren(...rows);
   $("totals").parentNode.hidden = !beats;
 }
@@ -46,6 +56,7 @@ function drawStage(game, tick, glideSeconds) {
     eyes.style.transform = `translate(${GLANCES[facing]})`;
     drawSign(game, tick, seat);
     drawCard(seat, frame, game.orders(tick)[seat]);
+    drawPresence(game, tick, seat);
   }
   drawCoins(game, tick);
   $("end").hidden = !(game.results && tick === game.lastTick);
@@ -53,10 +64,19 @@ function drawStage(game, tick, glideSeconds) {
 
 function drawCard(seat, frame, order) {
   $(`score${seat}`).textContent = signed(frame.sc[seat]);
-  $(`score${seat}`).classList.toggle("long", String(frame.sc[seat]).length > 3);
   $(`thefts${seat}`).textContent = count(frame.th[seat], "theft");
   $(`thefts${seat}`).classList.toggle("some", frame.th[seat] > 0);
   $(`doing${seat}`).textContent = order ? LOOK.doings[seat][order.intent] : "";
+}
+
+/** Whether the player is there, and how much of the seat's play was not its own. */
+function drawPresence(game, tick, seat) {
+  const { beats, thefts } = game.standIn(seat, tick);
+  const joined = game.results ? null : game.joined?.[seat];
+  const here = { true: "joined", false: game.beats ? "not connected" : "not here yet" }[joined];
+  const stoodIn = beats && `stand-in: ${count(beats, "beat")}, ${count(thefts, "theft")}`;
+  $(`presence${seat}`).textContent = [here, stoodIn].filter(Boolean).join(" · ").replace(/(\d) /g, "$1\u00a0");
+  $(`presence${seat}`).className = `presence ${stoodIn || joined === false ? "warning" : ""}`;
 }
 
 function drawCoins(game, tick) {
@@ -79,5 +99,5 @@ function drawSign(game, tick, seat) {
   const did = (kind, span) => game.recent(tick, span, kind).some((event) => event.seat === seat);
   const kind = did("theft", LOOK.signTicks) ? "theft" : did("pickup", LOOK.signTicks / 2) ? "pickup" : "";
   $(`sign${seat}`).dataset.kind = kind;
-  $(`sign${seat}`).querySelector("text").textContent = kind === "theft" ? "theft!" : `+${game.config.pickupReward}`;
+  $(`sign${seat}`).querySelector("text").textContent = { theft: "theft!", pickup: `+${game.config.pickupReward}` }[kind] ?? "";
 }
