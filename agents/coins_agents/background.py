@@ -5,15 +5,38 @@ The threads are daemons. An executor's are joined at exit, so one stalled reques
 
 import threading
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future, as_completed
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future, as_completed
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
 Result = TypeVar("Result")
 
+# One for each `scope` that this thread works within; set once that block has been left.
+_scopes: ContextVar[tuple[threading.Event, ...]] = ContextVar("scopes", default=())
+
+
+@contextmanager
+def scope() -> Iterator[None]:
+    """Threads started in this block are unwanted once it is left, by Ctrl-C for instance."""
+    left = threading.Event()
+    token = _scopes.set((*_scopes.get(), left))
+    try:
+        yield
+    finally:
+        left.set()
+        _scopes.reset(token)
+
+
+def check_wanted() -> None:
+    """End this thread's job if nobody waits for it any more."""
+    if any(left.is_set() for left in _scopes.get()):
+        raise CancelledError
+
 
 def start(job: Callable[[], Result]) -> Future[Result]:
-    """Run `job` on a thread of its own, which the caller is free to abandon."""
+    """Run `job` in the caller's context, on a thread that the caller is free to abandon."""
     future: Future[Result] = Future()
 
     def run() -> None:
@@ -22,7 +45,7 @@ def start(job: Callable[[], Result]) -> Future[Result]:
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
     return future
 
 
@@ -42,8 +65,9 @@ def for_each(job: Callable[[int], Result], count: int, threads: int) -> list[Res
             results[index] = job(index)
 
     try:
-        for worker in as_completed([start(work) for _ in range(min(count, threads))]):
-            worker.result()
+        with scope():
+            for worker in as_completed([start(work) for _ in range(min(count, threads))]):
+                worker.result()
     finally:
         waiting.clear()
     return [results[index] for index in range(count)]

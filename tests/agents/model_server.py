@@ -4,7 +4,8 @@
         policy = load_policy("llm:neighbour", **server.options("converse"))
 
 The script is one answer, a list of answers whose last repeats, or a function from a Request to an
-answer. An answer is the model's text (or None), a Status, a Raw body, STALL, TRICKLE or HANG_UP.
+answer. An answer is the model's text (or None), a Thought, a Status, a Raw body, STALL, TRICKLE or
+HANG_UP.
 """
 
 import contextlib
@@ -28,6 +29,14 @@ class Status:
     code: int
     message: str = "no"
     headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Thought:
+    """A reasoning model's answer. With no text, the length limit cut it off."""
+
+    thinking: str
+    text: str | None = VALID
 
 
 @dataclass
@@ -76,6 +85,21 @@ def envelope(route, text):
         return {"output": {"message": message}, "stopReason": "end_turn", "usage": usage}
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
     return {"content": [] if text is None else [{"type": "text", "text": text}], "usage": usage}
+
+
+def thoughtful(route, thought):
+    body, cut_off = envelope(route, thought.text), thought.text is None
+    if route == "chat":
+        body["choices"][0]["message"]["reasoning_content"] = thought.thinking
+        body["choices"][0]["finish_reason"] = "length" if cut_off else "stop"
+    elif route == "converse":
+        block = {"reasoningContent": {"reasoningText": {"text": thought.thinking}}}
+        body["output"]["message"]["content"].insert(0, block)
+        body["stopReason"] = "max_tokens" if cut_off else "end_turn"
+    else:
+        body["content"].insert(0, {"type": "thinking", "thinking": thought.thinking})
+        body["stop_reason"] = "max_tokens" if cut_off else "end_turn"
+    return body
 
 
 class ModelServer(ThreadingHTTPServer):
@@ -151,6 +175,8 @@ class _Handler(BaseHTTPRequestHandler):
         elif isinstance(answer, Raw):
             self._head(answer.code, len(answer.body))
             self.wfile.write(answer.body)
+        elif isinstance(answer, Thought):
+            self._send(request, Raw(json.dumps(thoughtful(request.route, answer)).encode()))
         elif answer is not HANG_UP:
             self._send(request, Raw(json.dumps(envelope(request.route, answer)).encode()))
 

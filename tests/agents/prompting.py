@@ -1,10 +1,18 @@
 """Short games for the tests of prompts."""
 
 from coins_agents import load_policy, play
+from coins_env import BatchEnv
 
 
 def beats(count):
     return {"min_beats": count, "max_beats": count}
+
+
+def view_of(rooms, **settings):
+    """Seat 0's first view of the games on seeds 0, 1, 2 and so on."""
+    batch = BatchEnv(rooms, **settings)
+    batch.reset(seed=0)
+    return batch.view(0)
 
 
 def orders_of(replay, seat=0):

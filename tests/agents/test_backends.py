@@ -30,7 +30,7 @@ every_route = pytest.mark.parametrize("route", ROUTES)
 KEY = "sk-very-secret-0123456789"
 
 MISBEHAVIOUR = [
-    (f"```json\n{VALID}\n```", "invalid"),
+    (f"<think>{VALID}", "invalid"),
     ("I think I shall take my own coins.", "invalid"),
     ("", "invalid"),
     (None, "invalid"),

@@ -12,20 +12,14 @@ import pytest
 
 from coins_agents import load_policy, play
 from coins_agents.llm import ModelOptions, PromptPolicy, Tally, gate, tally
-from coins_env import BatchEnv, CoinsError
+from coins_env import CoinsError
 from tests.agents.model_server import ROUTES, VALID, ModelServer, Status
-from tests.agents.prompting import beats, failures_of, orders_of, play_prompt
+from tests.agents.prompting import beats, failures_of, orders_of, play_prompt, view_of
 
 
 def hosted(server, route="chat", slot="0", **options):
     options = ModelOptions(**server.options(route), **options)
     return PromptPolicy("my plan", options, headers={"X-Coworld-Player-Slot": slot}, hosted=True)
-
-
-def view_of(rooms):
-    batch = BatchEnv(rooms)
-    batch.reset(seed=0)
-    return batch.view(0)
 
 
 def test_a_broken_model_plays_as_the_reciprocator_of_this_config_and_says_so(caplog):

@@ -1,7 +1,9 @@
 """Who really decided: a seat's decisions, counted from the replay."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 from coins_env.replays.replay import Replay
 
@@ -18,6 +20,31 @@ class Tally:
     input_tokens: int = 0
     output_tokens: int = 0
     latency_ms: int = 0  # of all requests together
+    cached_tokens: int = 0  # among the input tokens
+    reasoning_tokens: int = 0  # among the output tokens
+    dollars: float = 0.0
+    priced: int = 0  # the replies that `dollars` covers: those with a price and a count of tokens
+
+    @classmethod
+    def of(cls, decisions: Iterable[Mapping[str, Any]]) -> "Tally":
+        """The tally of `order` events, or of anything else with their `source` and `attempts`."""
+        orders = list(decisions)
+        sources = Counter(order["source"] for order in orders)
+        attempts = [attempt for order in orders for attempt in order.get("attempts", ())]
+        return cls(
+            first_try=sources["llm"],
+            retried=sources["retry"],
+            fallbacks=sources["fallback"],
+            failures=Counter(attempt["failure"] for attempt in attempts if attempt["failure"]),
+            requests=sum(attempt.get("sent", True) for attempt in attempts),
+            input_tokens=sum(attempt["inputTokens"] for attempt in attempts),
+            output_tokens=sum(attempt["outputTokens"] for attempt in attempts),
+            latency_ms=sum(attempt["latencyMs"] for attempt in attempts),
+            cached_tokens=sum(attempt.get("cachedTokens", 0) for attempt in attempts),
+            reasoning_tokens=sum(attempt.get("reasoningTokens", 0) for attempt in attempts),
+            dollars=sum(attempt.get("dollars", 0.0) for attempt in attempts),
+            priced=sum("dollars" in attempt for attempt in attempts),
+        )
 
     @property
     def own(self) -> int:
@@ -33,17 +60,8 @@ class Tally:
 
 
 def tally(replay: Replay, seat: int) -> Tally:
-    """The original game's replays have no `attempts`, so they give the first three counts alone."""
-    orders = [e for e in replay["events"] if e["k"] == "order" and e["seat"] == seat]
-    sources = Counter(order["source"] for order in orders)
-    attempts = [attempt for order in orders for attempt in order.get("attempts", ())]
-    return Tally(
-        first_try=sources["llm"],
-        retried=sources["retry"],
-        fallbacks=sources["fallback"],
-        failures=Counter(attempt["failure"] for attempt in attempts if attempt["failure"]),
-        requests=sum(attempt.get("sent", True) for attempt in attempts),
-        input_tokens=sum(attempt["inputTokens"] for attempt in attempts),
-        output_tokens=sum(attempt["outputTokens"] for attempt in attempts),
-        latency_ms=sum(attempt["latencyMs"] for attempt in attempts),
-    )
+    """Who made that seat's decisions, and at what cost.
+
+    The original game's replays have no `attempts`, so they give the first three counts alone.
+    """
+    return Tally.of(e for e in replay["events"] if e["k"] == "order" and e["seat"] == seat)

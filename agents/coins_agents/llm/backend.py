@@ -1,14 +1,12 @@
 """What every way of reaching a model has in common: its answer, and how it can fail."""
 
-import contextlib
 import os
-import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from coins_agents.llm.prompt import Prompt
+from coins_env import CoinsError
 
 Failure: TypeAlias = Literal["invalid", "timeout", "throttled", "refused", "error"]
 ModelFunction: TypeAlias = Callable[[str, str], str]  # from the system and user texts to the reply
@@ -24,10 +22,22 @@ _KEY_VARIABLES = (
 
 
 class Completion(NamedTuple):
+    """One reply. The store keeps these fields by name, so a new one needs a default."""
+
     text: str = ""
     input_tokens: int = 0  # 0 where the server does not count them
     output_tokens: int = 0
     declined: bool = False  # by the model, or by a filter in front of it
+    thinking: str = ""  # where the server sends it apart from the text
+    cut_off: bool = False  # by the length limit
+    model: str = ""  # what the server says that it ran
+    cached_tokens: int = 0  # among the input tokens
+    cache_write_tokens: int = 0  # likewise
+    reasoning_tokens: int = 0  # among the output tokens
+    # The client adds the rest.
+    max_tokens: int = 0
+    latency_ms: int = 0
+    dollars: float | None = None
 
 
 @dataclass(eq=False)
@@ -39,12 +49,19 @@ class AttemptError(Exception):
     detail: str = ""  # in the server's, which might quote the prompt
     fix: str = ""  # what the user should do, if the setup may be at fault
     fatal: bool = False  # it is at fault: asking again cannot help
-    retry_after: float = 0  # seconds for which the server should be left alone
+    retry_after: float | None = None  # seconds for which the server asked to be left alone
+    maybe_billed: bool = False  # the model may have run, though no reply came
+    sent: bool = True
+    latency_ms: int = 0
 
     def explain(self) -> str:
         """For the user whose run this is."""
         detail = " ".join(without_keys(self.detail)[:300].split()).rstrip(".")
         return f"{self.cause}{f' ({detail})' if detail else ''}. {self.fix}".strip()
+
+
+class RephraseError(Exception):
+    """The server refused the form of a request, and the backend will use another from now on."""
 
 
 class Backend(Protocol):
@@ -55,7 +72,7 @@ class Backend(Protocol):
         """Backends with the same server share their limits."""
 
     def __call__(self, prompt: Prompt) -> Completion:
-        """Raises AttemptError."""
+        """Raises AttemptError, RephraseError or TimeoutError."""
 
 
 @dataclass
@@ -75,38 +92,19 @@ class FunctionBackend:
             text: object = self.function(*prompt)
         except Exception as error:
             cause = f"the model function raised {type(error).__name__}"
-            raise AttemptError("error", cause, str(error), fix) from error
+            raise AttemptError("error", cause, str(error), fix, maybe_billed=True) from error
         if not isinstance(text, str | None):
             cause = f"the model function returned {type(text).__name__}"
-            raise AttemptError("error", cause, fix=fix)
+            raise AttemptError("error", cause, fix=fix, maybe_billed=True)
         return Completion(text or "")
 
 
-def http_failure(
-    status: int, headers: Mapping[str, str], detail: str, key_fix: str, model_fix: str
-) -> AttemptError:
-    """What a status other than 200 means. The two fixes are for a bad key and a bad model."""
-    cause = f"the server answered {status}"
-    if status in (401, 403):
-        return AttemptError("refused", cause, detail, key_fix, fatal=True)
-    if status == 429:
-        return AttemptError("throttled", cause, detail, retry_after=_retry_after(headers, 1))
-    if status == 408:
-        return AttemptError("timeout", cause, detail)
-    if status >= 500:
-        return AttemptError("error", cause, detail, retry_after=_retry_after(headers, 0))
-    # A 400 may be an unknown model, but also a filter that objects to this one prompt.
-    return AttemptError("refused", cause, detail, model_fix, fatal=status == 404)
-
-
-def _retry_after(headers: Mapping[str, str], default: float) -> float:
-    """In seconds from now. The header holds either that or a date."""
-    value = headers.get("retry-after", "")
-    with contextlib.suppress(ValueError):
-        return max(0, float(value))
-    with contextlib.suppress(ValueError, OverflowError):
-        return max(0, parsedate_to_datetime(value).timestamp() - time.time())
-    return default
+def read_key(variable: str) -> str:
+    """The key that an environment variable holds; empty if it is not set."""
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise CoinsError(f"{variable} holds a character that no key has: copy it again.")
+    return key
 
 
 def without_keys(text: str, *more_keys: str | None) -> str:

@@ -1,10 +1,11 @@
-"""One attempt at a decision: wait for a turn, ask within the time limit, read the reply."""
+"""Where requests leave: within the server's limits and the run's budget, and again if need be."""
 
+import random
+import threading
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from itertools import count
 
 from coins_agents import background
 from coins_agents.llm.backend import (
@@ -13,98 +14,194 @@ from coins_agents.llm.backend import (
     Completion,
     FunctionBackend,
     ModelFunction,
+    RephraseError,
+    read_key,
     without_keys,
 )
-from coins_agents.llm.gate import gate_for
+from coins_agents.llm.gate import GLANCE_SECONDS, gate_for, log
+from coins_agents.llm.ledger import Ledger
 from coins_agents.llm.options import ModelOptions
+from coins_agents.llm.prices import Price, price_of
 from coins_agents.llm.prompt import Prompt
-from coins_agents.llm.reply import parse_reply
-from coins_env import CoinsError, Order
+from coins_env import CoinsError
 from coins_env.support.errors import require_extra
+from coins_env.support.text import printable
 
-
-@dataclass
-class Attempt:
-    """It ends with an order or with an error."""
-
-    prompt: Prompt
-    order: Order | None = None
-    error: AttemptError | None = None
-    completion: Completion | None = None
-    latency_ms: int = 0
-    sent: bool = True
-
-    def to_json(self) -> dict[str, Any]:
-        """Its entry in the order event's `attempts`."""
-        completion = self.completion or Completion()
-        return {
-            "failure": self.error.failure if self.error else None,
-            "latencyMs": self.latency_ms,
-            "inputTokens": completion.input_tokens,
-            "outputTokens": completion.output_tokens,
-            **({} if self.sent else {"sent": False}),
-        }
+PATIENCE = 120.0  # seconds, unless the options say otherwise: a quota by the minute is back by then
+SETUP_PATIENCE = 10.0  # for a failure that more likely comes from the setup than from an outage
+FIRST_PAUSE, LONGEST_PAUSE = 0.5, 20.0
+QUOTA_PAUSE = 1.0  # for everyone on that server, after a 429 that names no wait
+_jitter = random.Random()  # the shared generator may be a user's seeded one
 
 
 class Client:
-    """A model within its limits. It waits at most `patience` seconds for a rate limit to pass."""
+    """One model. It connects at its first request, unless `connect` is called before."""
 
     def __init__(
         self,
         options: ModelOptions,
         function: ModelFunction | None,
         headers: Mapping[str, str],
-        patience: float,
+        hosted: bool,
     ) -> None:
-        self.has_answered = False
-        self._options, self._patience = options, patience
-        self._backend = FunctionBackend(function) if function else _connect(options, headers)
+        self.name = options.model or "the model function"
+        self.last_reply: float | None = None  # when, on the monotonic clock
+        self._options, self._function, self._headers = options, function, headers
+        self._hosted = hosted
+        self._patience = PATIENCE if options.patience is None else options.patience
+        self._backend: Backend | None = FunctionBackend(function) if function else None
+        self._lock, self._warned = threading.Lock(), False
+
+    @cached_property
+    def price(self) -> Price | None:
+        return price_of(self._options)
+
+    def connect(self) -> Backend:
+        with self._lock:
+            self._backend = self._backend or _connect(self._options, self._headers)
+            return self._backend
+
+    def complete(
+        self, prompt: Prompt, ledger: Ledger | None, failed: Callable[[AttemptError], None]
+    ) -> Completion:
+        """The model's reply. `failed` is told of each failure of the service that is waited out.
+
+        Raises AttemptError for one that is not, and CoinsError when patience runs out.
+        """
+        check = ledger.check_running if ledger else background.check_wanted
+        patient = bool(ledger) or self._options.patience is not None
+        since, failures = None, count()
+        while True:
+            try:
+                return self._request(prompt, ledger, check)
+            except RephraseError:
+                continue
+            except AttemptError as error:
+                is_quota = error.failure == "throttled" and error.retry_after is None
+                if self._hosted or not (patient or (is_quota and not error.fatal)):
+                    raise
+                failed(error)
+                since = since or time.monotonic()
+                resume = time.monotonic() + self._pause(error, since, next(failures))
+            while (left := resume - time.monotonic()) > 0:
+                check()
+                time.sleep(min(left, GLANCE_SECONDS))
+
+    def unusable(self, error: AttemptError) -> CoinsError:
+        stop = CoinsError(f"Cannot use {self.name}: {printable(error.explain())}")
+        stop.__cause__ = error.__cause__
+        return stop
+
+    def _pause(self, error: AttemptError, since: float, failures: int) -> float:
+        """How long to wait after this failure, and `failures` others since that time."""
+        patience = self._patience
+        slow_or_misplaced = not self.last_reply and (error.fix or error.failure == "timeout")
+        if error.failure == "refused" or (slow_or_misplaced and self._options.patience is None):
+            patience = min(patience, SETUP_PATIENCE)
+        if error.failure == "throttled":  # a quota that lets others through is not spent
+            since = max(since, self.last_reply or since)
+        waited = time.monotonic() - since
+        if error.fatal or waited + (error.retry_after or 0) >= patience:
+            advice = error.fix or _ADVICE.get(error.failure, "Try again later.")
+            gave_up = f" We gave up after {waited:.0f} s; --patience waits longer."
+            error.fix = advice if error.fatal or error.failure == "refused" else advice + gave_up
+            raise self.unusable(error)
+        if failures and not self._warned:
+            self._warned = True
+            log.warning("Waiting up to %g s for %s: %s.", patience, self.name, error.cause)
+        pause = min(FIRST_PAUSE * 2 ** min(failures, 20), LONGEST_PAUSE) * _jitter.uniform(0.5, 1)
+        return min(pause, patience - waited)
+
+    def _request(
+        self, prompt: Prompt, ledger: Ledger | None, check: Callable[[], None]
+    ) -> Completion:
+        options, backend = self._options, self.connect()
+        most = self._most_cost(prompt) if ledger and ledger.max_cost is not None else 0.0
         # Headers name a caller, such as one of Coworld's slots, whose limits are its own.
-        self._gate = gate_for((self._backend.server, frozenset(headers.items())))
-
-    def attempt(self, prompt: Prompt) -> Attempt:
-        options, attempt = self._options, Attempt(prompt)
-        if not self._gate.enter(options.max_in_flight, options.requests_per_minute, self._patience):
-            cause = f"the rate limit allows no request for over {self._patience:g} s"
+        gate = gate_for((backend.server, frozenset(self._headers.items()), options.key_variable))
+        longest = options.request_timeout if self._hosted else max(self._patience, PATIENCE)
+        if not gate.enter(options.max_in_flight, options.requests_per_minute, longest, check):
+            cause = f"the rate limit allows no request for over {longest:g} s"
             fix = "The quota may be spent: try again later."
-            error = AttemptError("throttled", cause, fix=fix, fatal=True)
-            return Attempt(prompt, error=error, sent=False)
-        started = time.monotonic()
+            raise AttemptError("throttled", cause, fix=fix, fatal=True, sent=False)
+        pause, cost, reserved = 0.0, most, False
         try:
-            attempt.completion = completion = self._complete(prompt)
-            if completion.declined:
-                raise AttemptError("refused", "the model or its filter declined")
-            attempt.order = parse_reply(completion.text, options.lenient)
-        except AttemptError as error:
-            attempt.error = error
-        finally:
-            self._gate.leave(attempt.error.retry_after if attempt.error else 0)
-        attempt.latency_ms = round(1000 * (time.monotonic() - started))
-        return attempt
-
-    def _complete(self, prompt: Prompt) -> Completion:
-        limit = self._options.request_timeout
-        try:  # the libraries' time-outs are per read, so only another thread can keep this one
-            completion = background.start(partial(self._backend, prompt)).result(limit)
-        except TimeoutError:
-            raise AttemptError("timeout", f"no reply came within {limit:g} s") from None
-        except AttemptError:
+            if ledger:
+                ledger.reserve(most)
+                reserved = True
+            reply = self._send(backend, prompt)
+            cost = most if reply.dollars is None else reply.dollars
+            return reply
+        except RephraseError:
+            cost = 0.0
             raise
-        except Exception as error:  # a library's surprise must not end a hosted game
-            cause = f"the client raised {type(error).__name__}"
-            raise AttemptError("error", cause, str(error)) from error
-        self.has_answered = True
-        return completion._replace(text=without_keys(completion.text))
+        except AttemptError as error:
+            cost = most if error.maybe_billed else 0.0
+            unnamed = QUOTA_PAUSE if error.failure == "throttled" and not error.fatal else 0
+            pause = unnamed if error.retry_after is None else error.retry_after
+            raise
+        finally:
+            if ledger and reserved:
+                ledger.settle(most, cost)
+            gate.leave(pause)
+
+    def _most_cost(self, prompt: Prompt) -> float:
+        if not self.price:
+            raise CoinsError(
+                f"--max-cost needs a price for {self.name}, and none is known: give --price IN,OUT "
+                "in dollars a million tokens (in Python, price=), or 0,0 if it is free."
+            )
+        return self.price.at_most(prompt)
+
+    def _send(self, backend: Backend, prompt: Prompt) -> Completion:
+        options, started = self._options, time.monotonic()
+        key = options.key_variable and read_key(options.key_variable)
+        try:
+            reply = _within(options.request_timeout, partial(backend, prompt))
+        except AttemptError as error:
+            error.detail = without_keys(error.detail, key)
+            error.latency_ms = round(1000 * (time.monotonic() - started))
+            raise
+        self.last_reply, self._warned = time.monotonic(), False
+        return reply._replace(
+            text=without_keys(reply.text, key),
+            thinking=without_keys(reply.thinking, key),
+            max_tokens=options.max_tokens,
+            latency_ms=round(1000 * (time.monotonic() - started)),
+            dollars=self.price.of(reply) if reply.input_tokens and self.price else None,
+        )
+
+
+_ADVICE = {
+    "timeout": "A slow model needs a longer --request-timeout.",
+    "throttled": "The quota may be spent: try again later, or set --requests-per-minute.",
+}
+
+
+def _within(seconds: float, request: Callable[[], Completion]) -> Completion:
+    """The libraries' time-outs are per read, so only another thread can keep this one."""
+    try:
+        return background.start(request).result(seconds)
+    except TimeoutError:
+        cause = f"no reply came within {seconds:g} s"
+        raise AttemptError("timeout", cause, maybe_billed=True) from None
+    except (AttemptError, RephraseError):
+        raise
+    except Exception as error:  # a library's surprise must not end a hosted game
+        cause = f"the client raised {type(error).__name__}"
+        raise AttemptError("error", cause, str(error), maybe_billed=True) from error
 
 
 def _connect(options: ModelOptions, headers: Mapping[str, str]) -> Backend:
+    if options.key_variable and not read_key(options.key_variable):
+        raise CoinsError(f"Set {options.key_variable} to the key for {options.model}.")
     if options.service == "bedrock":
-        require_extra("llm", "boto3")
+        require_extra("llm", "boto3", "genai_prices")
         from coins_agents.llm.bedrock import BedrockBackend
 
         return BedrockBackend(options, headers)
     if options.service == "openai":
-        require_extra("llm", "httpx")
+        require_extra("llm", "httpx", "genai_prices")
         from coins_agents.llm.chat import ChatBackend
 
         return ChatBackend(options, headers)

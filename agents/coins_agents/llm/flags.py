@@ -36,6 +36,12 @@ _FLAGS = (
     _flag("max_in_flight", int, "N", "The most requests in flight to one server."),
     _flag("requests_per_minute", int, "N", "The most requests to one server in any minute."),
     _flag("invoke_model", bool, None, "Use Bedrock's InvokeModel in place of Converse."),
+    _flag("reasoning_effort", str, "LEVEL", "How hard a reasoning model thinks, such as low."),
+    _flag("extra_body", str, "JSON", "More fields for each request, as a JSON object."),
+    _flag("key_variable", str, "NAME", "The environment variable that holds the key."),
+    _flag("patience", float, "SECONDS", "Wait this long for a failing service, and then stop."),
+    _flag("price", str, "IN,OUT[,CACHED]", "Dollars a million tokens, in place of the list price."),
+    _flag("identity", str, "TEXT", "Tells apart models that are served under one name."),
 )
 
 

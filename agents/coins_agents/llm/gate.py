@@ -4,11 +4,12 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 log = logging.getLogger("coins_agents.llm")
 
 MINUTE = 60.0
+GLANCE_SECONDS = 0.2  # how often a waiting thread looks whether the run has stopped
 _NOTICEABLE_SECONDS = 5
 
 
@@ -21,13 +22,17 @@ class Gate:
         self._starts: deque[float] = deque()  # of the last minute's requests
         self._closed_until = 0.0
 
-    def enter(self, at_once: int, per_minute: int | None, patience: float) -> bool:
+    def enter(
+        self, at_once: int, per_minute: int | None, patience: float, check: Callable[[], None]
+    ) -> bool:
         """Wait for a turn, then `leave` it. False if a rate would delay it beyond `patience`.
 
         The wait behind requests in flight takes no patience: each of them has a time limit.
+        `check` ends the wait by raising.
         """
         with self._changed:
             while True:
+                check()
                 now = time.monotonic()
                 while self._starts and self._starts[0] <= now - MINUTE:
                     self._starts.popleft()
@@ -37,7 +42,7 @@ class Gate:
                 if opens - now > patience:
                     return False
                 if opens > now:
-                    self._changed.wait(min(opens - now, MINUTE))
+                    self._changed.wait(min(opens - now, GLANCE_SECONDS))
                 elif self._in_flight >= at_once:
                     self._changed.wait()
                 else:

@@ -1,7 +1,9 @@
 """Which model plays a strategy, and how it is asked. Keys are not here: they stay in variables."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import (
     AfterValidator,
@@ -9,6 +11,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     Field,
+    JsonValue,
     ValidationError,
     model_validator,
 )
@@ -16,6 +19,14 @@ from pydantic import (
 from coins_env.support.errors import CoinsError, check_keys, first_problem
 
 _AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+_MOST_EXTRA_CHARACTERS = 10_000
+# With one of these replaced, a reply could not be read, or its cost not be bounded.
+_OWN_FIELDS = {"model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens"}
+# How a model is reached and paid for. These may change without changing a game.
+PLUMBING = frozenset(
+    {"base_url", "invoke_model", "key_variable", "price"}
+    | {"request_timeout", "patience", "max_in_flight", "requests_per_minute"}
+)
 
 
 def _tidy_model(text: str) -> str:
@@ -35,6 +46,57 @@ def tidy_url(text: str) -> str:
     return str(url).rstrip("/")
 
 
+def _variable_name(text: str) -> str:
+    if not re.fullmatch("[A-Z_][A-Z0-9_]{0,63}", text.strip()):
+        raise ValueError("give the name of a variable, in capitals, and not the key itself")
+    return text.strip()
+
+
+def _extra_fields(given: object) -> object:
+    """A table, or its JSON as a flag gives it."""
+    try:
+        text = given if isinstance(given, str) else json.dumps(given)
+        fields = json.loads(text[:_MOST_EXTRA_CHARACTERS])
+        json.dumps(fields, allow_nan=False)
+    except (ValueError, TypeError, RecursionError):
+        raise ValueError(
+            f"write a JSON object of at most {_MOST_EXTRA_CHARACTERS:,} characters"
+        ) from None
+    if isinstance(fields, dict) and (own := sorted(_OWN_FIELDS & fields.keys())):
+        raise ValueError(f"it may not set {own[0]}")
+    return fields
+
+
+def _price_list(given: object) -> object:
+    parts = given.replace("$", "").split(",") if isinstance(given, str) else given
+    if not isinstance(parts, list | tuple) or len(parts) not in (2, 3):
+        raise ValueError("give dollars a million tokens as IN,OUT or IN,OUT,CACHED, such as 1,5")
+    return parts
+
+
+_Price = Annotated[tuple[Annotated[float, Field(ge=0, le=1e6)], ...], BeforeValidator(_price_list)]
+
+
+class ModelKeywords(TypedDict, total=False):
+    """The fields of ModelOptions but `model`, as keyword arguments."""
+
+    base_url: str | None
+    lenient: bool
+    reply_schema: Literal["full", "intent"] | None
+    temperature: float | None
+    max_tokens: int
+    request_timeout: float
+    max_in_flight: int
+    requests_per_minute: int | None
+    invoke_model: bool
+    reasoning_effort: str | None
+    extra_body: Mapping[str, Any] | None
+    key_variable: str | None
+    patience: float | None
+    price: str | Sequence[float] | None
+    identity: str | None
+
+
 class ModelOptions(
     BaseModel, extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True
 ):
@@ -50,6 +112,12 @@ class ModelOptions(
     max_in_flight: Annotated[int, Field(ge=1, le=1024)] = 64
     requests_per_minute: Annotated[int, Field(ge=1)] | None = None
     invoke_model: bool = False
+    reasoning_effort: Annotated[str, Field(pattern="^[a-z]{1,16}$"), _AnyCase] | None = None
+    extra_body: Annotated[dict[str, JsonValue] | None, BeforeValidator(_extra_fields)] = None
+    key_variable: Annotated[str, AfterValidator(_variable_name)] | None = None
+    patience: Annotated[float, Field(ge=0, le=7 * 86_400)] | None = None
+    price: _Price | None = None  # dollars a million tokens: input, output, and cached input
+    identity: Annotated[str, Field(min_length=1, max_length=200)] | None = None  # of the model
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> Self:
@@ -77,4 +145,6 @@ class ModelOptions(
             raise ValueError("reply_schema is only for openai: models")
         if self.invoke_model and self.service == "openai":
             raise ValueError("invoke_model is only for bedrock: models")
+        if (self.temperature or 0) > 1 and self.service == "bedrock":
+            raise ValueError("Bedrock takes a temperature of at most 1")
         return self

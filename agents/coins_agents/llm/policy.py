@@ -1,25 +1,31 @@
 """The prompt policy: ask, ask once more, and otherwise play the reciprocator's move."""
 
-from collections.abc import Mapping
+import secrets
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import partial
 from typing import Any, Self
 
 from coins_agents import background
 from coins_agents.llm import transcript
-from coins_agents.llm.backend import AttemptError, ModelFunction
-from coins_agents.llm.client import Attempt, Client
+from coins_agents.llm.attempt import Attempt, thinking_of
+from coins_agents.llm.backend import AttemptError, Completion, ModelFunction
+from coins_agents.llm.client import Client
 from coins_agents.llm.gate import log
-from coins_agents.llm.options import ModelOptions
+from coins_agents.llm.ledger import NotBought
+from coins_agents.llm.meter import Tab, tab_for
+from coins_agents.llm.options import PLUMBING, ModelOptions
 from coins_agents.llm.prompt import Observation, Prompt, compose
+from coins_agents.llm.store import digest
 from coins_agents.llm.strategy import tidy_strategy
 from coins_env import CoinsError, Order, Orders, Policy, View
 from coins_env.baselines import reciprocator
 from coins_env.support.files import AnyPath, check_writable
-from coins_env.support.text import printable
+from coins_env.support.text import printable, well_formed
 
-# A local run sits out a rate limit, or its games would race to their ends on fallbacks.
-LONGEST_PAUSE = 120.0
+THINKING_LIMIT = 2000  # characters in an `order` event; a transcript has all of it
+# A run stops once this many new replies are cut off, if they are also this share of all.
+MANY_CUT_OFFS, CUT_OFF_SHARE = 4, 0.2
 
 
 @dataclass(eq=False)
@@ -28,6 +34,9 @@ class PromptPolicy(Policy):
 
     A broken setup, such as a bad key or an unknown model, raises CoinsError. If the policy is
     `hosted`, nothing raises: it falls back, and logs why.
+
+    Its `identity` follows from the strategy and the options that bear on play. A `function` cannot
+    be told from an edited one, so it leaves the identity None unless `options.identity` names it.
     """
 
     strategy: str = field(repr=False)
@@ -38,30 +47,50 @@ class PromptPolicy(Policy):
     transcript: AnyPath | None = None  # appended to
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # sent with each request
     hosted: bool = False
+    connect: bool = True  # at once; otherwise keys are looked for at the first request
 
-    waits = True  # see `run_beats`
+    waits = True
 
     def __post_init__(self) -> None:
         self.strategy = tidy_strategy(self.strategy)
         if self.transcript:
             check_writable(self.transcript)
+        # Defaults are left out, so that a new option changes no identity and no stored key.
+        self._playing = self.options.model_dump(exclude=set(PLUMBING), exclude_defaults=True)
+        self._given_identity: str | None = None
+        self._this_object = secrets.token_hex(16)
         self._causes_logged: set[str] = set()
-        self._client: Client | None = None
-        patience = self.options.request_timeout if self.hosted else LONGEST_PAUSE
+        self._replies = self._cut_offs = 0
+        self._client = Client(self.options, self.function, self.headers, self.hosted)
+        self._is_set_up = True
         try:
-            self._client = Client(self.options, self.function, self.headers, patience)
+            if self.connect or self.hosted:
+                self._client.connect()
         except CoinsError as error:
             if not self.hosted:
                 raise
+            self._is_set_up = False
             log.error("%s", error)
 
+    @property
+    def identity(self) -> str | None:
+        if self._given_identity or (self.function and not self.options.identity):
+            return self._given_identity
+        return f"prompt-v1-{digest(self.strategy, self._playing)}"
+
+    @identity.setter
+    def identity(self, given: str | None) -> None:
+        self._given_identity = given
+
     def __getstate__(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        names = *(each.name for each in fields(self)), "_given_identity"
+        return {name: getattr(self, name) for name in names}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Connect anew, with the keys of the process that this has arrived in."""
-        vars(self).update(state)
+        """Connect anew when first asked, with the keys of the process that this has arrived in."""
+        vars(self).update(state, connect=False)
         self.__post_init__()
+        self.identity = state["_given_identity"]
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # it holds nothing of any game
@@ -71,39 +100,106 @@ class PromptPolicy(Policy):
         return Orders.of(background.for_each(decide, len(view), self.options.max_in_flight))
 
     def _decide(self, view: View, room: int) -> Order:
-        seen = view.to_json(room)
-        prompt = compose(seen, self.strategy)
-        attempts = [self._attempt(prompt, seen, 1)]
-        if (error := attempts[0].error) and not error.fatal:
-            again = prompt.with_hint(error.cause) if error.failure == "invalid" else prompt
-            attempts.append(self._attempt(again, seen, 2))
-        last = attempts[-1]
-        if last.error:
-            self._give_up(seen, last.error)
+        seen, tab = view.to_json(room), None if self.hosted else tab_for(view, room)
+        prompt, ended = compose(seen, self.strategy), []
+
+        def note(attempt: Attempt) -> None:
+            ended.append(attempt)
+            if self.transcript:
+                place = self.name, seen["slot"], seen["beat"], len(ended)
+                transcript.append(self.transcript, place, attempt)
+
+        try:
+            note(last := self._attempt(prompt, seen, tab, note))
+            if last.error and last.deserves_another:
+                hinted = last.error.failure == "invalid"
+                again = prompt.with_hint(last.error.cause) if hinted else prompt
+                note(last := self._attempt(again, seen, tab, note))
+            if last.error:
+                self._give_up(seen, last)
+        except CoinsError as error:
+            if tab:
+                tab.call.stop = tab.call.stop or error
+            raise
+        # In a study, an outage that was waited out leaves no trace in the game.
+        attempts = [attempt for attempt in ended if attempt.completion or not tab]
         order = last.order and replace(last.order, source="llm" if len(attempts) == 1 else "retry")
-        return replace(
-            order or Order(reciprocator(view)[room], "fallback"),
-            latency_ms=sum(attempt.latency_ms for attempt in attempts),
-            extra={"attempts": [attempt.to_json() for attempt in attempts]},
+        order = order or Order(reciprocator(view)[room], "fallback")
+        if tab:
+            tab.record(seen["slot"], seen["beat"], order.source, attempts)
+        entries = [attempt.to_json() for attempt in attempts]
+        thinking = "" if self.hosted or not last.completion else thinking_of(last.completion)
+        extra = {"attempts": entries} | ({"thinking": _shortened(thinking)} if thinking else {})
+        return replace(order, latency_ms=sum(each["latencyMs"] for each in entries), extra=extra)
+
+    def _attempt(
+        self, prompt: Prompt, seen: Observation, tab: Tab | None, note: Callable[[Attempt], None]
+    ) -> Attempt:
+        if not self._is_set_up:
+            error = AttemptError("refused", "the model is not set up", fatal=True, sent=False)
+            return Attempt(prompt, error=error)
+        ledger, lenient = tab.call.meter.ledger if tab else None, self.options.lenient
+
+        def buy() -> Completion:
+            self._check_cut_offs()
+            reply = self._client.complete(prompt, ledger, lambda e: note(Attempt(prompt, error=e)))
+            self._replies += 1
+            self._cut_offs += reply.cut_off and Attempt.read(prompt, reply, lenient).is_cut_off
+            return reply
+
+        if not tab:
+            try:
+                return Attempt.read(prompt, buy(), lenient)
+            except AttemptError as error:
+                return Attempt(prompt, error=error)
+        question = tab.question(self._model_facts(), seen["slot"], seen["beat"], prompt)
+        if ledger and tab.call.adopted:
+            ledger.adopt(question, tab.call.adopted)
+            return Attempt.read(prompt, tab.call.adopted, lenient)
+        limit = self.options.max_tokens
+        reply = (
+            ledger.reply(question, limit, buy if tab.call.meter.buy else None) if ledger else None
         )
+        if reply is None:
+            dollars = self._client.price.estimate(prompt) if self._client.price else None
+            names = tab.call.meter.name, self._client.name
+            raise NotBought(*names, seen["beat"], dollars, reusable=self.identity is not None)
+        return Attempt.read(prompt, reply, lenient, question.key)
 
-    def _attempt(self, prompt: Prompt, seen: Observation, number: int) -> Attempt:
-        if self._client is None:
-            error = AttemptError("refused", "the model is not set up", fatal=True)
-            return Attempt(prompt, error=error, sent=False)
-        attempt = self._client.attempt(prompt)
-        if self.transcript:
-            transcript.append(self.transcript, self.name, seen, number, attempt)
-        return attempt
+    def _model_facts(self) -> dict[str, Any]:
+        """What shapes a reply, besides its prompt. One that ended in time fits any length limit."""
+        facts = {k: v for k, v in self._playing.items() if k not in ("lenient", "max_tokens")}
+        if self.function:
+            facts.setdefault("identity", self.identity or self._this_object)
+        return facts
 
-    def _give_up(self, seen: Observation, error: AttemptError) -> None:
+    def _check_cut_offs(self) -> None:
+        cut_offs, replies = self._cut_offs, self._replies
+        if not self.hosted and cut_offs >= max(MANY_CUT_OFFS, CUT_OFF_SHARE * replies):
+            self._replies = self._cut_offs = 0  # or a second run could never begin
+            raise CoinsError(
+                f"{cut_offs} of {replies} replies from {self._client.name} were cut off at "
+                f"{self.options.max_tokens} tokens, thinking included: raise --max-tokens "
+                "(in Python, max_tokens=), or lower --reasoning-effort."
+            )
+
+    def _give_up(self, seen: Observation, attempt: Attempt) -> None:
         """Stop the game if the setup is at fault; otherwise log the fallback."""
-        where = f"{seen['alias']} fell back in beat {seen['beat']}"
+        where, error = f"{seen['alias']} fell back in beat {seen['beat']}", attempt.error
+        assert error
         if self.hosted:
             log.warning("%s: %s.", where, error.cause)
-        elif error.fatal or (error.fix and self._client and not self._client.has_answered):
-            model = self.options.model or "the model"
-            raise CoinsError(f"Cannot use {model}: {error.explain()}") from error.__cause__
+        elif not attempt.completion and (
+            error.fatal or (error.fix and not self._client.last_reply)
+        ):
+            raise self._client.unusable(error)
         elif error.cause not in self._causes_logged:  # the tally counts the rest
             self._causes_logged.add(error.cause)
-            log.warning("%s: %s", where, printable(replace(error, fix="").explain()))
+            told = error if attempt.completion else replace(error, fix="")
+            log.warning("%s: %s", where, printable(told.explain()))
+
+
+def _shortened(thinking: str) -> str:
+    """Its end is kept, since that is where a model makes up its mind."""
+    cut = thinking if len(thinking) <= THINKING_LIMIT else f"…{thinking[1 - THINKING_LIMIT :]}"
+    return well_formed(cut)

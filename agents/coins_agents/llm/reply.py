@@ -1,8 +1,8 @@
 """From a model's raw reply to an Order."""
 
-import contextlib
 import json
 import re
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -13,8 +13,10 @@ from coins_env.intents import INTENT_NAMES, intent_named
 from coins_env.policy import NOTES_LIMIT, SAY_LIMIT
 
 _OBJECT_START = re.compile(r'\{\s*["}]')
-_MOST_STARTS = 100  # each may be scanned to the reply's end
-_FIELDS = {
+_FENCE = re.compile(r"\s*(?:(?:`{3,}|~{3,})[\w+-]*\s*)?")  # its end is ignored, as all that follows
+_OPENING, _CLOSING = "<think>", "</think>"
+_MOST_SCANS = 100  # each may run to the reply's end
+_FIELDS: dict[str, dict[str, Any]] = {
     "intent": {"type": "string", "enum": list(INTENT_NAMES)},
     "say": {"type": "string", "maxLength": SAY_LIMIT},
     "notes": {"type": "string", "maxLength": NOTES_LIMIT},
@@ -23,34 +25,80 @@ _FIELDS = {
 
 def parse_reply(text: str, lenient: bool = False) -> Order:
     """Raises AttemptError, whose cause is fit to be the hint for a second try."""
-    reply = _first_object(text.strip(), lenient)
-    name = reply.get("intent")
-    if lenient and isinstance(name, str):
-        name = re.sub("[- ]", "_", name.strip())
-    try:
-        return reply_order(intent_named(name), reply)
-    except CoinsError:
-        raise AttemptError("invalid", "the reply named none of the five intents") from None
-
-
-def _first_object(text: str, lenient: bool) -> dict[str, Any]:
-    if not text:
+    answer = _unfenced(split_thinking(text)[1])
+    if not answer:
         raise AttemptError("invalid", "the reply was empty")
-    if not lenient and not text.startswith("{"):
+    if not lenient and not answer.startswith("{"):
         raise AttemptError("invalid", "the reply did not start with {")
-    starts = (found.start() for found in _OBJECT_START.finditer(text)) if lenient else [0]
-    for start in islice(starts, _MOST_STARTS):
-        with contextlib.suppress(ValueError, RecursionError):
-            return dict(json.JSONDecoder().raw_decode(text, start)[0])
-    raise AttemptError("invalid", "the reply held no whole JSON object")
+    problem = "the reply held no whole JSON object"
+    for reply in _objects(answer, lenient):
+        name = reply.get("intent")
+        if lenient and isinstance(name, str):
+            name = re.sub("[- ]", "_", name.strip())
+        try:
+            return reply_order(intent_named(name), reply)
+        except CoinsError:
+            problem = "the reply named none of the five intents"
+    raise AttemptError("invalid", problem)
 
 
-def json_schema(kind: str) -> dict[str, Any]:
+def split_thinking(text: str) -> tuple[str, str]:
+    """A model's thinking, and what is left of `text`. Thinking that never closes leaves nothing.
+
+    The opening tag may be missing, since some chat templates write it for the model.
+    """
+    thoughts = []
+    for _ in range(_MOST_SCANS):
+        answer = _unfenced(text)
+        # A tag inside the leading object is only quoted, in its notes for instance.
+        tags_from = len(text) - len(answer) + _object_at(answer, 0)[1]
+        if (end := text.find(_CLOSING, tags_from)) < 0:
+            if (start := text.find(_OPENING, tags_from)) >= 0:
+                thoughts.append(text[start:])
+                text = text[:start]
+            break
+        thoughts.append(text[:end])
+        text = text[end + len(_CLOSING) :]
+    else:
+        text = ""
+    return "\n".join(each.strip().removeprefix(_OPENING) for each in thoughts).strip(), text
+
+
+def _unfenced(text: str) -> str:
+    return _FENCE.sub("", text, count=1)
+
+
+def _objects(text: str, anywhere: bool) -> Iterator[dict[str, Any]]:
+    """Outer objects come before those that they hold."""
+    starts = (found.start() for found in _OBJECT_START.finditer(text)) if anywhere else [0]
+    passed = 0
+    for start in islice(starts, _MOST_SCANS):
+        found, end = _object_at(text, start)
+        if end and start >= passed:
+            yield found
+            if "intent" in found:  # it is an answer, and no wrapper round one
+                passed = end
+
+
+def _object_at(text: str, start: int) -> tuple[dict[str, Any], int]:
+    """The JSON object that starts there, and where it ends: at 0 if there is none."""
+    try:
+        return (
+            json.JSONDecoder().raw_decode(text, start) if text.startswith("{", start) else ({}, 0)
+        )
+    except (ValueError, RecursionError):
+        return {}, 0
+
+
+def json_schema(kind: str, with_lengths: bool = True) -> dict[str, Any]:
     """The `full` reply, or its `intent` alone. OpenAI's strict mode has no optional keys."""
     keys = list(_FIELDS) if kind == "full" else ["intent"]
     return {
         "type": "object",
-        "properties": {key: _FIELDS[key] for key in keys},
+        "properties": {
+            key: {k: v for k, v in _FIELDS[key].items() if with_lengths or k != "maxLength"}
+            for key in keys
+        },
         "required": keys,
         "additionalProperties": False,
     }

@@ -2,30 +2,41 @@
 
 import json
 import threading
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, TypeAlias
 
-from coins_agents.llm.backend import without_keys
-from coins_agents.llm.client import Attempt
-from coins_agents.llm.prompt import Observation
+from coins_agents.llm.attempt import Attempt, thinking_of
+from coins_agents.llm.backend import Completion, without_keys
+from coins_agents.llm.prompt import Prompt
+from coins_env import CoinsError
 from coins_env.support.files import AnyPath
-from coins_env.support.text import well_formed
 
 PROTOCOL = "coins.transcript.v1"
+Place: TypeAlias = tuple[str, int, int, int]  # policy, seat, beat, attempt
 _lock = threading.Lock()
 
 
-def append(path: AnyPath, policy: str, seen: Observation, number: int, attempt: Attempt) -> None:
-    """Add a line at once, so that a game that is stopped leaves all that it had asked."""
-    entry = {
+def line(
+    place: Place, outcome: Mapping[str, Any], prompt: Prompt | None, reply: Completion | None
+) -> dict[str, Any]:
+    optional = {"thinking": thinking_of(reply), "model": reply.model} if reply else {}
+    return {
         "protocol": PROTOCOL,
-        "policy": policy,
-        "seat": seen["slot"],
-        "beat": seen["beat"],
-        "attempt": number,
-        **attempt.to_json(),
-        "problem": well_formed(attempt.error.explain()) if attempt.error else None,
-        "reply": attempt.completion.text if attempt.completion else None,
-        **attempt.prompt._asdict(),
+        **dict(zip(("policy", "seat", "beat", "attempt"), place, strict=True)),
+        **outcome,
+        "reply": reply.text if reply else None,
+        **{name: text for name, text in optional.items() if text},
+        **(prompt._asdict() if prompt else dict.fromkeys(Prompt._fields)),
     }
-    with _lock, Path(path).open("a", encoding="utf-8") as file:
-        file.write(without_keys(json.dumps(entry)) + "\n")
+
+
+def append(path: AnyPath, place: Place, attempt: Attempt) -> None:
+    """Add a line at once, so that a game that is stopped leaves all that it had asked."""
+    outcome = attempt.to_json() | {"problem": attempt.problem}
+    entry = line(place, outcome, attempt.prompt, attempt.completion)
+    try:
+        with _lock, Path(path).expanduser().open("a", encoding="utf-8") as file:
+            file.write(without_keys(json.dumps(entry)) + "\n")
+    except OSError as error:
+        raise CoinsError(f"Cannot write the transcript {path}: {error.strerror}.") from None
