@@ -1,19 +1,19 @@
-"""Policies from trained weights: the two that ship, files, and Stable-Baselines3 models."""
+"""Policies from trained weights: those that ship, files, and Stable-Baselines3 models."""
 
 import functools
 from dataclasses import replace
-from pathlib import Path
 
 from coins_agents.learned.network import Network
 from coins_agents.learned.sb3 import from_sb3, is_sb3_model
-from coins_agents.learned.weights import load, save
+from coins_agents.learned.weights import SHIPPED, load, save, shipped_file
 
 __all__ = ["SHIPPED", "Network", "from_sb3", "is_sb3_model", "load", "save", "shipped"]
-
-SHIPPED = ("champion", "diplomat")
 
 
 @functools.cache
 def shipped(name: str) -> Network:
-    """The weights that `coins train --recipe NAME` produced."""
-    return replace(load(Path(__file__).with_name(f"{name}.npz")), name=name)
+    """The agent that `coins train --recipe NAME` produced.
+
+    `aligned` plays its distribution, which is what it was trained to cooperate with.
+    """
+    return replace(load(shipped_file(name)), sampled=name == "aligned")

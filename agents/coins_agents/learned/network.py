@@ -1,33 +1,44 @@
 """A trained network as a policy, run in NumPy."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
+from coins_agents.learned.layer import Layer
 from coins_env import CoinsError, Intent, Orders, Policy, View
 from coins_env.observations import flat
 from coins_env.support.arrays import Floats
 
-# By torch's class names in lower case, with torch's default settings.
+# By torch's class names in lower case, with torch's default settings. They may overwrite x.
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
-    "tanh": np.tanh,
-    "relu": lambda x: np.maximum(x, 0),
+    "tanh": lambda x: np.tanh(x, out=x),
+    "relu": lambda x: np.maximum(x, np.zeros(x.shape[-1], x.dtype), out=x),  # a bare 0 is slower
     "leakyrelu": lambda x: np.maximum(x, x / 100),
     "elu": lambda x: np.maximum(x, np.expm1(np.minimum(x, 0))),
     "silu": lambda x: x * (1 + np.tanh(x / 2)) / 2,
 }
+NEAR_TIE = 2**-12  # tens of times what rounding does to the shipped agents' logits
 
 
 @dataclass(frozen=True, eq=False)
 class Network(Policy):
-    """Dense layers from the flat observation to a number for each intent. It plays the highest."""
+    """Dense layers from the flat observation to a number for each intent.
+
+    It plays the highest. If `sampled`, it draws from their softmax instead, by `view.luck`.
+    """
 
     weights: list[Floats] = field(repr=False)  # (outputs, inputs) each, as torch has them
     biases: list[Floats] = field(repr=False)
     activation: str  # after each layer but the last
     name: str
+    sampled: bool = False
+    action_values: bool = False  # the numbers are expected scores, as DQN's are, and not logits
+    identity: str = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.activation not in ACTIVATIONS:
@@ -41,17 +52,56 @@ class Network(Policy):
                 f"Its layers do not lead from the {flat.SIZE} numbers of a Coins observation "
                 f"to the {len(Intent)} intents."
             )
-        if not all(np.isfinite(array).all() for array in (*self.weights, *self.biases)):
-            raise CoinsError("Some of its weights are not finite numbers.")
+        if self.sampled and self.action_values:
+            raise CoinsError("It gives action values, not a distribution: play it with learned:.")
+        digest = hashlib.sha256(repr((sizes, self.activation, self.sampled)).encode())
+        for array in (*self.weights, *self.biases):
+            if not np.isfinite(array).all():
+                raise CoinsError("Some of its weights are not finite numbers.")
+            digest.update(array.tobytes())
+        object.__setattr__(self, "identity", f"network-{digest.hexdigest()[:16]}")
+
+    @classmethod
+    def padded(
+        cls, weights: list[Floats], biases: list[Floats], activation: str, name: str
+    ) -> Self:
+        """A network whose first layer takes only the observation's first numbers."""
+        first = np.pad(weights[0], ((0, 0), (0, flat.SIZE - weights[0].shape[1])))
+        return cls([first, *weights[1:]], biases, activation, name)
+
+    @cached_property
+    def inputs(self) -> int:
+        """How much of the observation it reads: the weights of the rest are all zero."""
+        return int(np.flatnonzero(self.weights[0].any(axis=0)).max(initial=0)) + 1
 
     def __call__(self, view: View) -> Orders:
-        return Orders(self.preferences(view.flat()).argmax(axis=1))  # ties: the lowest
+        seen = view.flat()[:, : self.inputs]
+        values = self._layers[0](seen)
+        for layer in self._layers[1:]:
+            values = layer(ACTIVATIONS[self.activation](values))
+        rated = np.ascontiguousarray(values.T)  # (intents, rooms) is the quicker way round
+        behind = rated.max(axis=0) - rated
+        if self.sampled:
+            odds = np.exp(-behind)
+            for intent in range(1, len(odds)):
+                odds[intent] += odds[intent - 1]
+            return Orders((odds[:-1] <= view.luck * odds[-1]).sum(axis=0))
+        intents = values.argmax(axis=1)
+        if len(near := np.flatnonzero((behind < NEAR_TIE).sum(axis=0) > 1)):
+            intents[near] = self.preferences(seen[near]).argmax(axis=1)  # ties: the lowest
+        return Orders(intents)
 
     def preferences(self, observations: Floats) -> Floats:
-        """(rooms, intents): logits or action values."""
-        # A stack of one-row products. In a single matrix product, BLAS would round a row
-        # differently in batches of different sizes, and a near tie could fall either way.
-        values = observations[:, None, :]
-        for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
-            values = ACTIVATIONS[self.activation](values @ weight.T + bias)
-        return (values @ self.weights[-1].T + self.biases[-1])[:, 0]
+        """(rooms, intents): logits or action values, by a NumPy product for each room.
+
+        This is slow, and settles near ties only, so that stored games do not depend on `Layer`.
+        """
+        values = observations[:, None, : self.inputs] @ self.weights[0][:, : self.inputs].T
+        for weight, bias in zip(self.weights[1:], self.biases, strict=False):
+            values = ACTIVATIONS[self.activation](values + bias) @ weight.T
+        return (values + self.biases[-1])[:, 0]
+
+    @cached_property
+    def _layers(self) -> list[Layer]:
+        weights = [self.weights[0][:, : self.inputs], *self.weights[1:]]
+        return [Layer(*pair) for pair in zip(weights, self.biases, strict=True)]

@@ -1,6 +1,7 @@
 """The weights file, `coins.policy.v1`: plain arrays in an `.npz`, with no pickle in it."""
 
 import io
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,36 +14,49 @@ from coins_env import OBSERVATION_VERSION, CoinsError
 from coins_env.support.files import AnyPath, read_bytes, replacing
 
 FORMAT = "coins.policy.v1"
+SHIPPED = ("champion", "diplomat")
 
 
 def save(network: Network, path: AnyPath) -> None:
+    """Write a weights file. Whether it is sampled is for whoever loads it to say."""
     arrays: dict[str, Any] = {
         "format": FORMAT,
         "observation_version": OBSERVATION_VERSION,
         "activation": network.activation,
         **{f"weight_{layer}": weight for layer, weight in enumerate(network.weights)},
         **{f"bias_{layer}": bias for layer, bias in enumerate(network.biases)},
+        **({"action_values": True} if network.action_values else {}),
     }
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, **arrays)
 
 
-def load(path: AnyPath) -> Network:
-    """The policy in a weights file or in a Stable-Baselines3 zip."""
-    if not str(path).strip():
-        raise CoinsError("learned: needs a file, as in learned:runs/first/policy.npz.")
+def load(path: AnyPath, sampled: bool = False) -> Network:
+    """The network in a weights file or a Stable-Baselines3 zip, or the shipped one of that name.
+
+    It plays its best intent or, if `sampled`, its distribution; its name then ends in `-sampled`.
+    """
+    if not (plain := str(path).strip().lower()):
+        kind = "sampled" if sampled else "learned"
+        raise CoinsError(f"{kind}: needs a file, as in {kind}:runs/first/policy.npz.")
+    if plain in SHIPPED and not Path(path).is_file():
+        path = shipped_file(plain)
     data, name = read_bytes(path, "weights file", LIMIT), _name_of(Path(path))
     try:
         archive = open_archive(data)
-        if "policy.pth" in archive.namelist():
-            return from_sb3_zip(archive, name)
-        return _from_npz(data, name)
+        is_model = "policy.pth" in archive.namelist()
+        network = from_sb3_zip(archive, name) if is_model else _from_npz(data, name)
+        return replace(network, name=f"{name}-sampled", sampled=True) if sampled else network
     except CoinsError as error:
         raise CoinsError(f"Cannot use the weights file {path}. {error}") from None
     except Exception as error:  # zipfile, zlib, NumPy and torch each fail in many ways
         raise CoinsError(
             f"The weights file {path} is damaged, or is neither a policy.npz nor an SB3 zip."
         ) from error
+
+
+def shipped_file(name: str) -> Path:
+    return Path(__file__).with_name(f"{name}.npz")
 
 
 def _name_of(path: Path) -> str:
@@ -65,4 +79,5 @@ def _from_npz(data: bytes, name: str) -> Network:
             [arrays[f"{kind}_{layer}"].astype(np.float32, casting="same_kind") for layer in layers]
             for kind in ("weight", "bias")
         )
-        return Network(weights, biases, str(arrays["activation"]), name)
+        activation, values = str(arrays["activation"]), bool(arrays.get("action_values", False))
+        return Network(weights, biases, activation, name, action_values=values)
