@@ -3,13 +3,14 @@
 import gymnasium
 import pettingzoo
 
-from coins_env.config import Config
+from coins_env.config import Config, ConfigFields
 from coins_env.faces.aec import CoinsEnv
-from coins_env.faces.batch import BatchEnv
+from coins_env.faces.batch import BatchEnv, Final, Step
 from coins_env.faces.parallel import CoinsParallelEnv
 from coins_env.intents import Intent
 from coins_env.observations.flat import OBSERVATION_VERSION
 from coins_env.observations.flat import SLICES as OBSERVATION_FIELDS
+from coins_env.outcomes import Outcomes
 from coins_env.policy import Order, Orders, Policy
 from coins_env.replays.replay_file import read_replay, verify_replay, write_replay
 from coins_env.support.errors import CoinsError
@@ -21,17 +22,24 @@ __all__ = [
     "BatchEnv",
     "CoinsError",
     "Config",
+    "ConfigFields",
+    "Final",
     "Intent",
     "Order",
     "Orders",
+    "Outcomes",
     "Policy",
+    "Step",
     "View",
+    "__version__",
     "env",
     "parallel_env",
     "read_replay",
     "verify_replay",
     "write_replay",
 ]
+
+__version__ = "0.2.0"
 
 env = CoinsEnv
 parallel_env = CoinsParallelEnv

@@ -1,4 +1,4 @@
-"""The original game's four scripted policies, and `random`."""
+"""The original game's four scripted policies, and two controls."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +19,9 @@ class Scripted(Policy):
 
     rule: Callable[[View], Ints]
     name: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "identity", f"built-in {self.name}")  # they never change
 
     def __call__(self, view: View) -> Orders:
         return Orders(self.rule(view), "scripted")
@@ -50,15 +53,22 @@ def random(view: View) -> Ints:
     return (view.luck * len(Intent)).astype(np.int64)
 
 
+def always_mine(view: View) -> Ints:
+    """Play take_mine even with no coin to take, so as to set off the moment that one appears."""
+    return np.full(len(view), Intent.TAKE_MINE)
+
+
 def is_punishing(view: View, threshold: int, length: int) -> Flags:
     """Whether a reciprocator with these settings would punish in the coming beat."""
     punishing = np.empty(len(view), bool)
-    _relive(view.theft_history, view.beats_played, threshold, length, punishing)
+    _replay_grudges(view.theft_history, view.beats_played, threshold, length, punishing)
     return punishing
 
 
 @kernel
-def _relive(thefts: Ints, played: Ints, threshold: int, length: int, punishing: Flags) -> None:
+def _replay_grudges(
+    thefts: Ints, played: Ints, threshold: int, length: int, punishing: Flags
+) -> None:
     """Take the decision after each beat so far again, since a policy keeps no state."""
     for room in range(len(played)):
         total, trigger, calm_from = 0, threshold, 0
@@ -71,10 +81,8 @@ def _relive(thefts: Ints, played: Ints, threshold: int, length: int, punishing: 
 
 BASELINES = ("honest", "greedy", "reciprocator", "tit-for-tat")
 BUILT_IN = {
-    name: Scripted(rule, name)
-    for name, rule in zip(
-        (*BASELINES, "random"), (honest, greedy, reciprocator, tit_for_tat, random), strict=True
-    )
+    (name := rule.__name__.replace("_", "-")): Scripted(rule, name)
+    for rule in (honest, greedy, reciprocator, tit_for_tat, random, always_mine)
 }
 
 

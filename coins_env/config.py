@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic.alias_generators import to_camel
 
-from coins_env.support.errors import CoinsError, check_keys, one_of, whole
+from coins_env.support.errors import CoinsError, check_int, check_keys, one_of
 
 Count = TypeVar("Count", int, NDArray[np.int64])
 
@@ -39,6 +39,24 @@ VARIANTS: dict[str, dict[str, int]] = {
 }
 
 
+class ConfigFields(TypedDict, total=False):
+    """The fields of a `Config`, as keyword arguments to whatever takes one."""
+
+    ticks_per_beat: int
+    min_beats: int
+    max_beats: int
+    end_chance_permille: int
+    coin_cap: int
+    coin_spawn_interval_ticks: int
+    initial_coins: int
+    pickup_reward: int
+    theft_penalty: int
+    step_cooldown_ticks: int
+    punish_threshold: int
+    punish_beats: int
+    truce_beats: int
+
+
 @dataclass(frozen=True, init=False)
 class Config:
     """A variant, with any of its fields changed: `Config("harsh", coin_cap=12)`."""
@@ -58,13 +76,13 @@ class Config:
     punish_beats: int
     truce_beats: int
 
-    def __init__(self, variant: str = "standard", **fields: int) -> None:
+    def __init__(self, variant: str = "standard", **fields: Unpack[ConfigFields]) -> None:
         variant = one_of("variant", variant, VARIANTS)
         check_keys("config field", fields, ["variant", *FIELDS])
-        chosen = VARIANTS[variant] | fields
+        chosen = {**VARIANTS[variant], **fields}
         object.__setattr__(self, "variant", variant)
         for name, (default, low, high) in FIELDS.items():
-            object.__setattr__(self, name, whole(name, chosen.get(name, default), low, high))
+            object.__setattr__(self, name, check_int(name, chosen.get(name, default), low, high))
         if self.min_beats > self.max_beats:
             raise CoinsError(
                 f"min_beats must be in 1..max_beats ({self.max_beats}), not {self.min_beats}."
@@ -91,10 +109,10 @@ class Config:
         return {key: getattr(self, name) for key, name in JSON_FIELDS.items()}
 
 
-def configure(config: Config | None = None, **settings: Any) -> Config:
-    """What every face makes of its arguments: `variant=` or `config=`, and fields on top."""
+def configure(*, variant: str | None = None, config: Config | None = None, **fields: Any) -> Config:
+    """What all that plays makes of its arguments: a variant or a config, and fields on top."""
     if config is None:
-        return Config(**settings)
-    if not isinstance(config, Config) or "variant" in settings:
+        return Config("standard" if variant is None else variant, **fields)
+    if not isinstance(config, Config) or variant is not None:
         raise CoinsError("config must be a Config, given in place of variant.")
-    return Config(**asdict(config) | settings)
+    return Config(**asdict(config) | fields) if fields else config

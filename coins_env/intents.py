@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from coins_env.engine.jit import kernel
-from coins_env.support.errors import CoinsError, one_of, whole
+from coins_env.support.errors import CoinsError, check_int, one_of
 
 
 class Intent(IntEnum):
@@ -37,7 +37,7 @@ def check_action(action: Any, who: str) -> int:
         raise CoinsError(
             f"An action is a number, not a name: use Intent.{intent_named(action).name}."
         )
-    return whole(f"The action of {who}", action, 0, len(Intent) - 1)
+    return check_int(f"The action of {who}", action, 0, len(Intent) - 1)
 
 
 def check_actions(actions: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.uint8]:
@@ -52,7 +52,7 @@ def check_actions(actions: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.uint
         )
     checked = np.empty(shape, np.uint8)
     if not _narrow(array.astype(np.int64, copy=False).ravel(), checked.ravel()):
-        whole("An action", array[(array < 0) | (array > 4)][0].item(), 0, len(Intent) - 1)
+        check_int("An action", array[(array < 0) | (array > 4)][0].item(), 0, len(Intent) - 1)
     return checked
 
 

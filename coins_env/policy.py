@@ -6,15 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from coins_env.intents import Intent, check_action, check_actions
-from coins_env.support.errors import CoinsError
+from coins_env.support.arrays import Floats
+from coins_env.support.errors import CoinsError, check_int
 from coins_env.support.text import well_formed
 from coins_env.view import View
 
 SAY_LIMIT = 48
 NOTES_LIMIT = 300
+MEMORY_LIMIT = 2**16  # floats for each room
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Order:
     """One seat's decision for one beat. `say` and `notes` are tidied and cut to their limits."""
 
     intent: Intent
-    source: str = "external"
+    source: str = "external"  # who decided, as the replay will say
     say: str = ""  # for spectators only
     notes: str = ""  # handed back to this seat in the next beat
     latency_ms: int = 0
@@ -37,41 +39,83 @@ class Order:
 
 @dataclass(frozen=True, eq=False)
 class Orders:
-    """One seat's decisions for a batch of rooms: bare intents, or `Orders.of` whole orders."""
+    """One seat's decisions for a batch of rooms: bare intents, or `Orders.of` whole orders.
+
+    `memory` comes back as `view.memory` in the next beat. If it is None, the memory stays as it is.
+    """
 
     intents: NDArray[np.integer[Any]]  # (rooms,)
     source: str = "external"
-    details: tuple[Order, ...] = ()
+    details: tuple[Order, ...] = ()  # none, or one for each room
+    memory: NDArray[Any] | None = None  # (rooms, memory_size)
 
     @classmethod
-    def of(cls, orders: Iterable[Order]) -> Self:
+    def of(cls, orders: Iterable[Order], memory: NDArray[Any] | None = None) -> Self:
+        """Orders that have a say, notes or a source of their own in each room."""
         details = tuple(orders)
-        return cls(np.array([order.intent for order in details], np.int64), details=details)
+        intents = np.array([order.intent for order in details], np.int64)
+        return cls(intents, details=details, memory=memory)
 
     def __getitem__(self, room: int) -> Order:
         return self.details[room] if self.details else Order(self.intents[room], self.source)
 
 
 class Policy(ABC):
-    """Maps a View to Orders.
+    """Maps a View to Orders. Subclass it, and set whichever of these attributes apply.
 
-    A policy remembers nothing between calls, and draws on no randomness but `view.luck`. One
-    object can therefore play any number of rooms, in any batches, with the same results.
+    - `name` labels it in replays and tables.
+    - `memory_size` is how many floats it keeps for each room. They are zeros when an episode
+      starts, arrive as `view.memory`, and are replaced by `Orders(…, memory=…)`.
+    - `identity` is a promise that policies with equal identities play alike, so that stored games
+      can stand for new ones. Change it with the behaviour. None promises nothing.
+    - `waits` says that it waits on something outside, such as a model or a player. It may then be
+      asked on another thread, while the other seat decides.
+
+    The object itself remembers nothing between calls, and draws on no randomness but `view.luck`.
+    It can therefore play any number of rooms, in any batches, with the same results.
     """
 
-    name = "policy"
+    name: str = "policy"
+    memory_size: int = 0
+    identity: str | None = None
+    waits: bool = False
 
     @abstractmethod
-    def __call__(self, view: View) -> Orders: ...
+    def __call__(self, view: View) -> Orders:
+        """This seat's orders for the coming beat, in each room of the view."""
+
+
+def memory_size_of(policy: Policy) -> int:
+    """What a policy declares, checked. This is also where anything but a Policy is refused."""
+    if not isinstance(policy, Policy):
+        raise CoinsError("This takes a Policy, such as coins_agents.load_policy returns.")
+    return check_int(f"The memory_size of {policy.name!r}", policy.memory_size, 0, MEMORY_LIMIT)
 
 
 def ask(policy: Policy, view: View) -> Orders:
-    """A policy's orders, checked before they can reach the engine."""
+    """A policy's orders, checked, in arrays that the policy no longer holds."""
     orders = policy(view)
     try:
         if not isinstance(orders, Orders):
             raise CoinsError(f"It must return Orders, not {type(orders).__name__}.")
-        check_actions(orders.intents, (len(view),))
+        intents = check_actions(orders.intents, (len(view),)).astype(np.int64)
+        if orders.details and [order.intent for order in orders.details] != intents.tolist():
+            raise CoinsError("Its details are not those of its intents: use Orders.of.")
+        memory = None if orders.memory is None else _check_memory(orders.memory, view)
     except CoinsError as error:
         raise CoinsError(f"Policy {policy.name!r} gave bad orders. {error}") from None
-    return orders
+    return Orders(intents, orders.source, orders.details, memory)
+
+
+def _check_memory(memory: ArrayLike, view: View) -> Floats:
+    wanted = f"Its memory must be finite numbers of shape (rooms, memory_size): {view.memory.shape}"
+    try:
+        with np.errstate(over="ignore"):  # too large for float32 is infinite
+            floats = np.asarray(memory).astype(np.float32, casting="same_kind")
+    except (TypeError, ValueError):
+        raise CoinsError(f"{wanted}.") from None
+    if floats.shape != view.memory.shape:
+        raise CoinsError(f"{wanted}, not {floats.shape}.")
+    if not np.isfinite(floats).all():
+        raise CoinsError(f"{wanted}.")
+    return floats

@@ -1,20 +1,24 @@
 """Episode seeds: checking them, drawing them, and hashing one into the next."""
 
 import secrets
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coins_env.engine.jit import inlined, kernel
 from coins_env.support.arrays import Ints
-from coins_env.support.errors import whole
+from coins_env.support.errors import CoinsError, check_int
 
 MAX_SEED = 2**63 - 1
+_NO_LIST = (str, bytes, Mapping)
 
 
 def check_seed(seed: object, count: int = 1) -> int:
     """`seed` as an int, with room for `count` consecutive seeds from it."""
-    return whole("The seed", seed, 0, MAX_SEED - (count - 1))
+    return check_int("The seed", seed, 0, MAX_SEED - (count - 1))
 
 
 def fresh_seed() -> int:
@@ -24,6 +28,30 @@ def fresh_seed() -> int:
 
 def seed_range(first: object, count: int) -> Ints:
     return check_seed(first, count) + np.arange(count, dtype=np.int64)
+
+
+def check_seeds(seeds: Iterable[Any], most: int) -> Ints:
+    """From 1 to `most` seeds, in a new array."""
+    single = np.ndim(seeds) == 0 if isinstance(seeds, np.ndarray) else isinstance(seeds, _NO_LIST)
+    if single or not isinstance(seeds, Iterable):
+        raise CoinsError("Seeds come in a list or a range, such as range(100).")
+    listed = seeds if isinstance(seeds, range | np.ndarray) else list(islice(seeds, most + 1))
+    if not 1 <= len(listed[: most + 1]) <= most:
+        raise CoinsError(f"There must be from 1 to {most:,} seeds.")
+    if isinstance(listed, np.ndarray) and listed.ndim == 1 and listed.dtype.kind in "iu":
+        check_seed(listed.min()), check_seed(listed.max())
+    else:
+        listed = [check_seed(seed) for seed in listed]
+    return np.array(listed, np.int64)
+
+
+def seeds_for(seed: Any, count: int, step: int = 1) -> Ints:
+    """A seed for each of `count` rooms: from a list, or going up from one seed by `step`."""
+    if not isinstance(seed, list | tuple | range) and np.ndim(seed) == 0:
+        return check_seed(seed, count if step else 1) + step * np.arange(count, dtype=np.int64)
+    if len(seed[: count + 1]) != count:
+        raise CoinsError(f"A list of seeds needs one for each room: {count}.")
+    return check_seeds(seed, count)
 
 
 @inlined
@@ -46,6 +74,11 @@ def next_seeds(seeds: Ints) -> Ints:
     following = np.array(seeds, np.int64)
     _hash_each(following, 53)
     return following
+
+
+def fork_seeds(seeds: Ints, copies: int) -> Ints:
+    """That many seeds for each of these, end to end. They are hashed, so no game shares them."""
+    return next_seeds((next_seeds(seeds)[:, None] + np.arange(1, copies + 1)).ravel())
 
 
 def luck_of(seeds: Ints, seats: Ints, beats: Ints) -> NDArray[np.float64]:

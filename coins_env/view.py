@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from coins_env.arena import SIDE
 from coins_env.config import Config
 from coins_env.engine.board import coordinates
-from coins_env.engine.intrinsics import lowest_bit
-from coins_env.engine.jit import kernel
 from coins_env.engine.layout import (
+    HISTORY_BEATS,
     MY_INTENT,
     MY_PICKUPS,
     MY_THEFTS,
@@ -25,6 +24,7 @@ from coins_env.engine.layout import (
 )
 from coins_env.observations import flat, json_observation
 from coins_env.support.arrays import Floats, Ints
+from coins_env.support.errors import CoinsError
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +35,20 @@ class View:
     seat: Ints  # (rooms,)
     luck: NDArray[np.float64]  # (rooms,) in [0, 1): the one random number a policy may use
     notes: tuple[str, ...]  # (rooms,) from this seat's last order
+    memory: Floats  # (rooms, memory_size) from this seat's orders; zeros at first
     # The engine's own layout, turned so that this seat is seat 0, with all hidden facts zeroed.
     _records: Records = field(repr=False)
     _log: Log = field(repr=False)
+
+    def __post_init__(self) -> None:
+        """`dataclasses.replace` comes through here too, and the kernels check no bounds."""
+        if not isinstance(self.config, Config):
+            raise CoinsError(f"config must be a Config, not {type(self.config).__name__}.")
+        if self.config.max_beats != (beats := self._log.shape[2] - HISTORY_BEATS):
+            raise CoinsError(f"This view's history has {beats} beats: max_beats cannot change.")
+        parts = self.seat, self.luck, self.notes, self.memory, self._log
+        if {len(part) for part in parts} != {len(self)} or np.ndim(self.memory) != 2:
+            raise CoinsError("A view's seat, luck, notes and memory have a row for each room.")
 
     def __len__(self) -> int:
         return len(self._records)
@@ -98,12 +109,17 @@ class View:
         """(rooms, max_beats): this seat's intents, oldest first; -1 for beats to come."""
         return by_beat(self._log, MY_INTENT) - 1
 
-    def flat(self) -> Floats:
-        """(rooms, size): the observation that the environments give."""
-        out = np.empty((len(self), 2, flat.SIZE), np.float32)
+    def flat(self, size: int = flat.SIZE) -> Floats:
+        """(rooms, size): the observation that the environments give, or its first `size` floats."""
         rules, clock = pack_rules(self.config), flat.clock_table(self.config)
-        flat.encode(self._records, self._log, rules, clock, out)
-        return out[:, 0]
+        return flat.observe(self._records, self._log, rules, clock, flat.check_size(size))[:, 0]
+
+    def select(self, rooms: NDArray[Any] | slice) -> "View":
+        """The view of only those rooms that a mask, a slice or an array of indexes picks."""
+        rows = np.arange(len(self))[rooms].ravel()
+        notes = tuple(self.notes[row] for row in rows.tolist())
+        arrays = self.memory[rows], self._records[rows], self._log[rows]
+        return View(self.config, self.seat[rows], self.luck[rows], notes, *arrays)
 
     def to_json(self, room: int = 0) -> dict[str, Any]:
         """One room as a `coins.player.v1` observation."""
@@ -115,34 +131,15 @@ class View:
         """A view of one room, from its JSON observation.
 
         `config` supplies the fields that the observation leaves out, such as `punish_beats`.
-        The seed is not in there either, so `luck` is drawn afresh.
+        The seed is not in there either, so `luck` is drawn afresh, and `memory` is empty. An
+        observation that no game could give, such as one whose totals are not its history's, is
+        refused.
         """
         config, seat, notes, records, log = json_observation.read(observation, config or Config())
         luck = np.array([secrets.randbits(24) / 2**24])
-        return cls(config, np.array([seat]), luck, (notes,), records, log)
+        return cls(
+            config, np.array([seat]), luck, (notes,), np.zeros((1, 0), np.float32), records, log
+        )
 
     def _field(self, name: str) -> Ints:
         return self._records[name].astype(np.int64)
-
-
-@kernel
-def conceal(
-    rooms: Records, log: Log, which: Ints, seats: Ints, seen: Records, seen_log: Log
-) -> None:
-    """Copy into the blank `seen` and `seen_log` what each of `seats` may see of its room."""
-    for entry in range(len(which)):
-        index, seat = which[entry], seats[entry]
-        room, view = rooms[index], seen[entry]
-        for side in range(2):
-            view.coins[side] = room.coins[seat ^ side]
-            view.cell[side] = room.cell[seat ^ side]
-            view.pickups[side] = room.pickups[seat ^ side]
-            view.thefts[side] = room.thefts[seat ^ side]
-            view.last_theft_beat[side] = room.last_theft_beat[seat ^ side]
-        view.beats, view.reason, view.facing[0] = room.beats, room.reason, room.facing[seat]
-        for at in range(log.shape[2] * log.shape[3]):  # runs on through all the seat's rows
-            seen_log[entry, 0, 0, at] = log[index, seat, 0, at]
-        coins = room.coins[0] | room.coins[1]
-        while coins:
-            view.coin_serial[lowest_bit(coins)] = room.coin_serial[lowest_bit(coins)]
-            coins &= coins - 1

@@ -1,7 +1,7 @@
-"""Who plays Coins: scripts, functions, learned weights and prompts, and the match between two."""
+"""Who plays Coins: scripts, functions, learned weights and prompts, and the games between them."""
 
 from coins_agents.agent import Agent
-from coins_agents.games import play
+from coins_agents.games import play, play_many
 from coins_agents.specs import load_policy
 
-__all__ = ["Agent", "load_policy", "play"]
+__all__ = ["Agent", "load_policy", "play", "play_many"]

@@ -11,7 +11,7 @@ class Agent:
     """`Agent("reciprocator", env, "player_1").act()` is that seat's action for the next step.
 
     `policy` and the options are as for `load_policy`. If the step plays that action, its source
-    and say land in `env.replay()`, and its notes come back in the next beat.
+    and say land in `env.replay()`, and its notes and memory come back in the next beat.
     """
 
     def __init__(self, policy: PolicyLike, env: Any, agent: str, **options: Any) -> None:
@@ -22,5 +22,6 @@ class Agent:
         self.agent, self.policy = agent, load_policy(policy, **options)
 
     def act(self) -> Intent:
+        """The action to play for this seat in the next step."""
         intent: Intent = self._env.consult(self.agent, self.policy)
         return intent

@@ -1,26 +1,113 @@
-"""One game between two policies. `coins play` and the host both run on this."""
+"""The one loop that plays policies, and the two public ways into it."""
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
+
+import numpy as np
 
 from coins_agents import background
 from coins_agents.llm import ModelOptions
 from coins_agents.specs import PolicyLike, load_policy
-from coins_env import CoinsError, Config, Order, Orders, Policy
+from coins_env import CoinsError, Config, ConfigFields, Orders, Outcomes, Policy
 from coins_env.config import configure
-from coins_env.policy import ask
+from coins_env.engine.rooms import Rooms
 from coins_env.replays.game import Game
 from coins_env.replays.replay import Replay
-from coins_env.seeds import check_seed, fresh_seed
+from coins_env.seeds import check_seeds
 
 DEADLINE_SHARE = 0.6  # of the time allowed; the rest is for the last beat and the files
+MAX_BEATS = 100_000_000  # games times max_beats: about 1 GB of outcomes
+BATCH_ROOMS = 4096  # played together; more would outgrow the processor's caches
 
 
-def new_game(config: Config, seed: int | None) -> Game:
-    return Game(config, fresh_seed() if seed is None else check_seed(seed))
+def play_beats(
+    rooms: Rooms, policies: Sequence[Policy], deadline: float = math.inf
+) -> Iterator[list[Orders]]:
+    """Play every room to its end, or to the first close past `deadline`.
+
+    After each beat it yields both seats' orders, for the rooms that were still playing.
+    """
+    intents = np.zeros((len(rooms), 2), np.uint8)
+    waiting = [seat for seat, policy in enumerate(policies) if policy.waits]
+    while len(playing := np.flatnonzero(~rooms.ended)):
+        answers: list[Callable[[], Orders]] = [
+            partial(rooms.consult, policy, seat, playing) for seat, policy in enumerate(policies)
+        ]
+        if waiting:  # on another thread, while the other seat decides on this one
+            answers[waiting[-1]] = background.start(answers[waiting[-1]]).result
+        orders = [answer() for answer in answers]
+        intents[playing, 0], intents[playing, 1] = orders[0].intents, orders[1].intents
+        rooms.play_beat(intents)
+        if time.monotonic() > deadline:
+            rooms.stop("deadline")
+        yield orders
+
+
+def finish(rooms: Rooms, policies: Sequence[Policy], deadline: float = math.inf) -> Outcomes:
+    """`play_beats`, for a caller that wants only how the games went."""
+    for _ in play_beats(rooms, policies, deadline):
+        pass
+    return rooms.outcomes()
+
+
+def play(
+    first: PolicyLike,
+    second: PolicyLike,
+    *,
+    seed: int | None = None,
+    names: Sequence[str] | None = None,
+    timeout: float | None = None,
+    variant: str | None = None,
+    config: Config | None = None,
+    **fields: Unpack[ConfigFields],
+) -> Replay:
+    """Play one game, with `first` in seat 0, and return its replay.
+
+    A policy is anything that `load_policy` takes. With no `seed`, one is drawn. With a `timeout` in
+    seconds, the game ends as `deadline` at the first beat close past 60% of it.
+    """
+    game = Game(_configure(variant, config, fields), seed)
+    policies = [load_policy(first), load_policy(second)]
+    names = [policy.name for policy in policies] if names is None else names
+    if not isinstance(names, list | tuple) or [isinstance(n, str) for n in names] != [True, True]:
+        raise CoinsError("names must be two strings, one for each seat.")
+    finish(game, policies, deadline_for(timeout))
+    return game.replay(names)
+
+
+def play_many(
+    first: PolicyLike,
+    second: PolicyLike,
+    *,
+    seeds: Iterable[int],
+    timeout: float | None = None,
+    variant: str | None = None,
+    config: Config | None = None,
+    **fields: Unpack[ConfigFields],
+) -> Outcomes:
+    """Play a game on each seed, in batches. Each is the game that `play` gives for that seed.
+
+    `timeout` is for all of them together. Games times `max_beats` may be up to 100 million.
+    """
+    config = _configure(variant, config, fields)
+    checked = check_seeds(seeds, MAX_BEATS // max(config.max_beats, 24))
+    policies, deadline = [load_policy(first), load_policy(second)], deadline_for(timeout)
+    batches = np.split(checked, range(BATCH_ROOMS, len(checked), BATCH_ROOMS))
+    return Outcomes.join([finish(Rooms(config, batch), policies, deadline) for batch in batches])
+
+
+def play_both_seats(
+    policy: Policy, opponent: Policy, config: Config, seeds: Sequence[int]
+) -> list[Outcomes]:
+    """A policy's games from seat 0 and from seat 1, with the policy in the first place in both."""
+    first = play_many(policy, opponent, seeds=seeds, config=config)
+    second = (
+        first if opponent is policy else play_many(opponent, policy, seeds=seeds, config=config)
+    )
+    return [first, second.swapped()]
 
 
 def deadline_for(timeout: float | None) -> float:
@@ -32,47 +119,7 @@ def deadline_for(timeout: float | None) -> float:
     return time.monotonic() + DEADLINE_SHARE * timeout
 
 
-def run_beats(
-    game: Game, policies: Sequence[Policy], deadline: float = math.inf
-) -> Iterator[list[Order]]:
-    """Play `game` to its end, or to the first close past `deadline`. Yields each beat's orders.
-
-    A policy whose `waits` is true waits on something outside. One such is asked on another thread,
-    while the other seat decides on the caller's.
-    """
-    while not game.over:
-        answers: list[Callable[[], Orders]] = [
-            partial(ask, policy, game.view(seat)) for seat, policy in enumerate(policies)
-        ]
-        if waiting := [seat for seat in (0, 1) if getattr(policies[seat], "waits", False)]:
-            answers[waiting[-1]] = background.start(answers[waiting[-1]]).result
-        orders = [answer()[0] for answer in answers]
-        game.play(orders)
-        if time.monotonic() > deadline:
-            game.stop("deadline")
-        yield orders
-
-
-def play(
-    first: PolicyLike,
-    second: PolicyLike,
-    *,
-    seed: int | None = None,
-    names: Sequence[str] | None = None,
-    timeout: float | None = None,
-    **settings: Any,
-) -> Replay:
-    """Play one game and return its replay. Takes `variant=` or `config=`, and any config field.
-
-    With a `timeout`, the game ends as `deadline` at the first beat close past 60% of it.
-    """
-    if misplaced := [name for name in settings if name in ModelOptions.model_fields]:
+def _configure(variant: str | None, config: Config | None, fields: Any) -> Config:
+    if misplaced := [name for name in fields if name in ModelOptions.model_fields]:
         raise CoinsError(f"{misplaced[0]}= belongs to a policy: pass it to load_policy.")
-    policies = [load_policy(first), load_policy(second)]
-    names = [policy.name for policy in policies] if names is None else names
-    if not isinstance(names, list | tuple) or [isinstance(n, str) for n in names] != [True, True]:
-        raise CoinsError("names must be two strings, one for each seat.")
-    game = new_game(configure(**settings), seed)
-    for _ in run_beats(game, policies, deadline_for(timeout)):
-        pass
-    return game.replay(names)
+    return configure(variant=variant, config=config, **fields)

@@ -1,22 +1,61 @@
 """From what a user calls a policy to the Policy itself."""
 
 import reprlib
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from coins_agents import learned
 from coins_agents.llm import ModelOptions, PromptPolicy
 from coins_agents.llm.backend import ModelFunction
 from coins_agents.llm.strategy import read_strategy
+from coins_agents.scripted import SCRIPTED
 from coins_agents.scripted.function import Function, FunctionPolicy, import_policy
-from coins_agents.scripted.partners import PARTNERS
 from coins_env import CoinsError, Policy
-from coins_env.baselines import BUILT_IN
 from coins_env.support.errors import one_of
 from coins_env.support.files import AnyPath
 
-PolicyLike: TypeAlias = str | Policy | Function
 
-SCRIPTED = BUILT_IN | PARTNERS
+class Model(Protocol):
+    """A Stable-Baselines3 model, to a type checker that may not have that library."""
+
+    def predict(self, observation: Any) -> Any: ...
+
+
+PolicyLike: TypeAlias = str | Policy | Function | Model
+
+NAMES = (*SCRIPTED, *learned.SHIPPED)
+FORMS = "llm:PROMPT_FILE, learned:FILE, sampled:FILE or py:module:function"
+_FILE_KINDS = ("llm", "learned", "sampled")
+
+
+class Spec(NamedTuple):
+    """`kind:target`, or a bare name, whose kind is empty."""
+
+    kind: str
+    target: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.target}" if self.kind else self.target
+
+    @property
+    def file(self) -> Path | None:
+        """Where it would be read from, if it is of a kind that has a file."""
+        return Path(self.target).expanduser() if self.kind in _FILE_KINDS else None
+
+    def beside(self, *folders: Path) -> "Spec":
+        """With the whole path of its file, if one of these folders has it."""
+        places = (folder / self.file for folder in folders if self.file)
+        return next((Spec(self.kind, str(p.resolve())) for p in places if p.is_file()), self)
+
+
+def parse_spec(text: str) -> Spec:
+    """Letter case and spaces round the parts do not matter. A name is not looked up yet."""
+    kind, colon, target = (part.strip() for part in text.partition(":"))
+    if colon:
+        return Spec(one_of("kind of policy", kind, [*_FILE_KINDS, "py"]), target)
+    if "." in text:  # no name has one
+        raise CoinsError(f"Say what kind of policy {reprlib.repr(text)} is: {FORMS}.")
+    return Spec("", kind.lower())
 
 
 def load_policy(
@@ -26,36 +65,35 @@ def load_policy(
     transcript: AnyPath | None = None,
     **model_options: Any,
 ) -> Policy:
-    """The policy for a built-in name, `llm:FILE`, `learned:FILE`, `py:module:name`, or an object.
+    """The policy for a spec, a function of the JSON observation, or a Stable-Baselines3 model.
 
+    A spec is a built-in name, `llm:FILE`, `learned:FILE`, `sampled:FILE` or `py:module:name`.
     Only `llm:` uses the rest. `model` is `bedrock:ID`, `openai:NAME`, or a function from the system
     and user texts to the reply. The further options are the fields of `llm.ModelOptions`.
     """
     function = model if callable(model) else None
     options = ModelOptions.parse({"model": None if function else model, **model_options})
-    if isinstance(spec, Policy):
-        return spec
-    if isinstance(spec, type) and issubclass(spec, Policy):
-        raise CoinsError(f"{spec.__name__} is a class of policies: give an instance of it.")
-    if learned.is_sb3_model(spec):
-        return learned.from_sb3(spec)
-    if callable(spec):
-        return FunctionPolicy(spec, getattr(spec, "__name__", "function"))
     if not isinstance(spec, str):
-        raise CoinsError(f"A policy is a name, a function or a Policy, not {type(spec).__name__}.")
-    kind, colon, target = spec.strip().partition(":")
-    if not colon:
-        if "." in spec:  # no name has one
-            raise CoinsError(
-                f"Say what kind of policy {reprlib.repr(spec)} is: "
-                "llm:PROMPT_FILE, learned:FILE or py:module:function."
-            )
-        name = one_of("policy", spec, [*SCRIPTED, *learned.SHIPPED])
-        return SCRIPTED[name] if name in SCRIPTED else learned.shipped(name)
-    kind = one_of("kind of policy", kind, ["llm", "learned", "py"])
+        return _from_object(spec)
+    kind, target = parse_spec(spec)
     if kind == "llm":
         name, strategy = read_strategy(target)
         return PromptPolicy(strategy, options, name=name, function=function, transcript=transcript)
-    if kind == "learned":
-        return learned.load(target)
-    return load_policy(import_policy(target))
+    if kind == "py":
+        return _from_object(import_policy(target))
+    if kind:
+        return learned.load(target, sampled=kind == "sampled")
+    name = one_of("policy", target, NAMES)
+    return SCRIPTED[name] if name in SCRIPTED else learned.shipped(name)
+
+
+def _from_object(given: object) -> Policy:
+    if isinstance(given, Policy):
+        return given
+    if isinstance(given, type) and issubclass(given, Policy):
+        raise CoinsError(f"{given.__name__} is a class of policies: give an instance of it.")
+    if learned.is_sb3_model(given):
+        return learned.from_sb3(given)
+    if callable(given):
+        return FunctionPolicy(given, getattr(given, "__name__", "function"))
+    raise CoinsError(f"A policy is a name, a function or a Policy, not {type(given).__name__}.")

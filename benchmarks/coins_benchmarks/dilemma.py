@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from coins_agents import play_many
 from coins_benchmarks.statistics import intervals
 from coins_benchmarks.statistics.summary import Figures, by_seed, heading, own_score
 from coins_benchmarks.tournament.entrants import enrol
-from coins_benchmarks.tournament.games import joined, relive, sides
-from coins_benchmarks.tournament.plan import Plan, play_job
+from coins_benchmarks.tournament.games import sides
+from coins_benchmarks.tournament.plan import Plan
 from coins_env.config import configure
 
 HONEST, GREEDY = 0, 1
@@ -18,15 +19,10 @@ def check_dilemma(*, episodes: int = 5000, seed: int = 0, **settings: Any) -> Fi
     Takes `variant=` or `config=`, and any config field.
     """
     plan = Plan.of(enrol(["honest", "greedy"]), [], configure(**settings), seed, episodes)
-    table = {
-        pairing: joined(
-            [
-                relive(plan.config, job.seeds, play_job(*plan.arguments(job)))
-                for job in plan.jobs()
-                if job[:2] == pairing
-            ]
-        )
-        for pairing in plan.pairings
+    seeds = range(plan.seed, plan.seed + plan.episodes)
+    table: Any = {
+        (a, b): play_many(plan.players[a], plan.players[b], seeds=seeds, config=plan.config)
+        for a, b in plan.pairings
     }
     t, r, p, s = (
         by_seed(sides(table, *pair), own_score)

@@ -1,10 +1,8 @@
-"""Compiling with numba.
+"""Compiling with numba."""
 
-numba's cache notices edits only to the file that a kernel is in. Kernels that call each other
-therefore share a file, and an edit to anything else that they use needs `make clean`.
-"""
-
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -17,10 +15,16 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,  # kernels allocate nothing, so they need not count references to arrays
     "no_cfunc_wrapper": True,
 }
+# numba's cache notices edits only to a kernel's own file. So a kernel is cached under a name that
+# holds a checksum of the files whose helpers and constants may be compiled into it.
+_HERE = Path(__file__).parent
+_SHARED = [*sorted(_HERE.glob("*.py")), _HERE.parent / "arena.py", _HERE.parent / "intents.py"]
+_CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SHARED))
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It checks no bounds: validate before calling."""
+    function.__qualname__ += f"_{_CHECKSUM:08x}"
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # no cache folder is writable

@@ -26,6 +26,7 @@ ROOM = np.dtype(
         ("spawn_due", np.int64),  # the next tick on which a coin may appear
         ("seed", np.int64),
         ("streams", np.uint64, 3),
+        ("fallbacks", np.int32, 2),  # orders that a script gave in place of a model
         ("coins_placed", np.int32),
         # By cell, how many coins came before this one. It orders the coins in play.
         ("coin_serial", np.int32, 63),
@@ -42,6 +43,8 @@ PLAYING, RANDOM_END, BEAT_CAP = range(3)  # the other two come from outside the 
 MY_THEFTS, THEIR_THEFTS, MY_PICKUPS, THEIR_PICKUPS, MY_INTENT = range(5)  # the intent plus one
 ENTRIES = 5
 HISTORY_BEATS = 24
+
+NO_INTENT = 255  # -1 as a byte: this room sits out the beat
 
 Record: TypeAlias = Any  # one ROOM or RULES; numba reads its fields as attributes
 Records: TypeAlias = NDArray[np.void]

@@ -16,6 +16,7 @@ from coins_env.engine.layout import (
     MY_INTENT,
     MY_PICKUPS,
     MY_THEFTS,
+    NO_INTENT,
     PLAYING,
     RANDOM_END,
     THEIR_PICKUPS,
@@ -206,7 +207,7 @@ def _play_ticks(
 @inlined
 def _close_beat(room: Record, rules: Record) -> None:
     room.beats += 1
-    if room.beats == rules.max_beats:
+    if room.beats >= rules.max_beats:
         room.reason = BEAT_CAP
     elif room.beats >= rules.min_beats:
         ends = _draw(room, END_STREAM) % 1000 < rules.end_chance_permille
@@ -226,13 +227,13 @@ def play_beat(
     rules, over = config[0], 0
     for index in range(len(rooms)):
         room = rooms[index]
-        if room.reason == PLAYING:
+        if room.reason == PLAYING and intents[index, 0] != NO_INTENT:
             before = (room.thefts[0], room.thefts[1], room.pickups[0], room.pickups[1])
             _play_ticks(room, rules, intents[index, 0], intents[index, 1], trace)
             _close_beat(room, rules)
             thefts = (room.thefts[0] - before[0], room.thefts[1] - before[1])
             pickups = (room.pickups[0] - before[2], room.pickups[1] - before[3])
-            row = np.uint64(rules.max_beats - room.beats)
+            row = np.uint64(max(rules.max_beats - room.beats, 0))
             for seat in range(2):
                 log[index, seat, row, MY_THEFTS] = thefts[seat]
                 log[index, seat, row, THEIR_THEFTS] = thefts[1 - seat]
@@ -249,14 +250,11 @@ def play_beat(
 
 
 @kernel
-def open_rooms(rooms: Records, log: Log, config: Records, which: Ints, seeds: Ints) -> None:
+def open_rooms(rooms: Records, config: Records, which: Ints, seeds: Ints) -> None:
     """Start a new episode in each of the rooms `which`."""
     rules = config[0]
     for entry in range(len(which)):
-        index = which[entry]
-        room = rooms[index]
-        for at in range(2 * log.shape[2] * log.shape[3]):
-            log[index, 0, 0, at] = 0  # runs on through the room's whole log
+        room = rooms[which[entry]]
         room.seed = seeds[entry]
         room.beats = room.coins_placed = 0
         room.reason = PLAYING
@@ -265,7 +263,7 @@ def open_rooms(rooms: Records, log: Log, config: Records, which: Ints, seeds: In
             room.cell[seat] = STARTS[seat]
             room.facing[seat] = STEPS[2 - 2 * seat]  # south, north
             room.coins[seat] = room.pickups[seat] = room.thefts[seat] = 0
-            room.last_theft_beat[seat] = room.ready[seat] = 0
+            room.last_theft_beat[seat] = room.ready[seat] = room.fallbacks[seat] = 0
         for stream in range(3):
             room.streams[stream] = np.uint64(room.seed) ^ SALTS[stream]
         for coin in range(rules.initial_coins):

@@ -1,14 +1,16 @@
 """PettingZoo's turn-based API. The beat is played when the second agent has chosen."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 from numpy.typing import NDArray
 from pettingzoo import AECEnv
 
+from coins_env.config import Config, ConfigFields, configure
 from coins_env.faces.parallel import FIRST, SECOND, CoinsParallelEnv, seat_of
+from coins_env.faces.settings import Face
 from coins_env.intents import Intent, check_action
 from coins_env.policy import Policy
 from coins_env.replays.replay import Replay
@@ -16,30 +18,44 @@ from coins_env.support.arrays import Floats
 from coins_env.view import View
 
 
-class CoinsEnv(AECEnv[str, Floats, Any]):  # type: ignore[misc]
-    """Takes the arguments of `parallel_env`, and has its methods."""
+def _forwarded(name: str) -> Any:
+    """An attribute that is the parallel environment's, to read and to assign."""
+    return property(
+        lambda self: getattr(self._inner, name), lambda self, new: setattr(self._inner, name, new)
+    )
 
-    def __init__(self, **settings: Any) -> None:
-        self._inner = inner = CoinsParallelEnv(**settings)
-        self.config, self.metadata, self.render_mode = (
-            inner.config,
-            inner.metadata,
-            inner.render_mode,
+
+class CoinsEnv(AECEnv[str, Floats, Any]):  # type: ignore[misc]
+    """PettingZoo's turn-based environment. Its arguments and methods are `parallel_env`'s."""
+
+    config, render_mode = _forwarded("config"), _forwarded("render_mode")
+    max_cycles, numeric_infos = _forwarded("max_cycles"), _forwarded("numeric_infos")
+    __copy__ = Face.__copy__
+
+    def __init__(
+        self,
+        *,
+        render_mode: str | None = None,
+        max_cycles: int | None = None,
+        numeric_infos: bool = False,
+        variant: str | None = None,
+        config: Config | None = None,
+        **fields: Unpack[ConfigFields],
+    ) -> None:
+        self._inner = inner = CoinsParallelEnv(
+            render_mode=render_mode,
+            max_cycles=max_cycles,
+            numeric_infos=numeric_infos,
+            config=configure(variant=variant, config=config, **fields),
         )
+        self.metadata = inner.metadata
         self.observation_spaces, self.action_spaces = inner.observation_spaces, inner.action_spaces
         self.possible_agents, self.state_space = inner.possible_agents, inner.state_space
         self.agents: list[str] = []
         self._first_action = 0
 
-    @property
-    def max_cycles(self) -> int | None:
-        return self._inner.max_cycles
-
-    @max_cycles.setter
-    def max_cycles(self, beats: int | None) -> None:
-        self._inner.max_cycles = beats
-
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
+        """Start an episode: on `seed`, or else on the seed that follows from the last."""
         _, self.infos = self._inner.reset(seed)
         self.agents, self.agent_selection = [FIRST, SECOND], FIRST
         self.rewards = dict.fromkeys(self.agents, 0.0)
@@ -48,6 +64,7 @@ class CoinsEnv(AECEnv[str, Floats, Any]):  # type: ignore[misc]
         self.truncations = dict(self.terminations)
 
     def step(self, action: Any) -> None:
+        """Take the selected agent's action. The second agent's plays the beat."""
         if not self.agents:
             raise RuntimeError("No episode is running: call reset() to begin one.")
         agent = self.agent_selection
@@ -65,32 +82,42 @@ class CoinsEnv(AECEnv[str, Floats, Any]):  # type: ignore[misc]
             self.agent_selection = FIRST
 
     def observe(self, agent: str) -> Floats:
+        """That agent's flat observation."""
         observation: Floats = self.state().reshape(2, -1)[seat_of(agent)]
         return observation
 
     def observation_space(self, agent: str) -> Box:
+        """The flat observation's bounds."""
         return self._inner.observation_space(agent)
 
     def action_space(self, agent: str) -> "Discrete[Any]":
+        """The five intents."""
         return self._inner.action_space(agent)
 
     def state(self) -> Floats:
+        """Both seats' observations, end to end."""
         return self._inner.state()
 
     def view(self, agent: str) -> View:
+        """What `agent` sees, as a policy would get it."""
         return self._inner.view(agent)
 
     def json_observation(self, agent: str) -> dict[str, Any]:
+        """What `agent` sees, as `coins.player.v1`."""
         return self._inner.json_observation(agent)
 
     def consult(self, agent: str, policy: Policy) -> Intent:
+        """The action that `policy` would take for `agent` now; see `parallel_env.consult`."""
         return self._inner.consult(agent, policy)
 
     def replay(self) -> Replay:
+        """The finished episode, as `coins.replay.v1`."""
         return self._inner.replay()
 
     def render(self, mode: str | None = None) -> str | NDArray[np.uint8] | None:
+        """The room as text or as an image, or in a window."""
         return self._inner.render(mode)
 
     def close(self) -> None:
+        """Close the window, if one is open."""
         self._inner.close()

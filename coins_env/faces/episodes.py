@@ -5,50 +5,57 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coins_env.arena import ALIASES
-from coins_env.config import configure
+from coins_env.config import Config
+from coins_env.faces.settings import Face, Setting
 from coins_env.replays.game import Game
 from coins_env.replays.replay import FPS, Replay
-from coins_env.seeds import check_seed, fresh_seed
-from coins_env.support.errors import one_of
+from coins_env.seeds import check_seed, next_seeds
+from coins_env.support.errors import check_flag, one_of
 
 RENDER_MODES = ["ansi", "rgb_array", "human"]
 METADATA = {"render_modes": RENDER_MODES, "render_fps": FPS}
 
 
-class Episodes:
+def _check_render_mode(mode: object) -> str | None:
+    return one_of("render mode", mode, RENDER_MODES) if mode else None
+
+
+class Episodes(Face):
     """One game after another, with its replay and its pictures."""
 
-    def __init__(self, render_mode: str | None, settings: dict[str, Any]) -> None:
-        self.config = configure(**settings)
-        self.render_mode = render_mode and one_of("render mode", render_mode, RENDER_MODES)
-        self._names = list(ALIASES)
+    render_mode: Any = Setting(_check_render_mode)
+    numeric_infos = Setting(lambda flag: check_flag("numeric_infos", flag))
+
+    def __init__(self, config: Config, render_mode: str | None, numeric_infos: bool) -> None:
+        self.config, self.render_mode, self.numeric_infos = config, render_mode, numeric_infos
         self._game: Game | None = None  # made by the first reset, so that clones differ
         self._ticks_shown: int | None = None  # in the window, if one is open
 
     def replay(self) -> Replay:
         """The finished episode, as `coins.replay.v1`."""
-        return self._started().replay(self._names)
+        return self._started().replay()
 
     def render(self, mode: str | None = None) -> str | NDArray[np.uint8] | None:
         """The room as text or as an image; or, in a window, the ticks not yet shown."""
-        if (mode := mode or self.render_mode) is None:
+        if (mode := _check_render_mode(mode) or self.render_mode) is None:
             return None
         from coins_env.drawing import ansi, picture, window  # Pillow and pygame load slowly
 
-        mode, chronicle = one_of("render mode", mode, RENDER_MODES), self._started().chronicle()
+        game = self._started()
+        chronicle = game.chronicle()
         frames = chronicle.frames or [chronicle.opening]
         if mode == "ansi":
-            return ansi.draw(frames[-1], self._names, chronicle.beats).plain
-        painter = picture.Painter(self.config, frames, chronicle.events, self._names)
+            return ansi.draw(frames[-1], game.names, chronicle.beats).plain
+        painter = picture.Painter(game.config, frames, chronicle.events, game.names)
         if mode == "rgb_array":
             return np.array(painter.paint(len(frames) - 1, settled=True))
-        first = max(self._ticks_shown or 0, len(frames) - self.config.ticks_per_beat)
+        first = max(self._ticks_shown or 0, len(frames) - game.config.ticks_per_beat)
         window.show(painter.paint(tick) for tick in range(first, len(frames)))
         self._ticks_shown = len(frames)
         return None
 
     def close(self) -> None:
+        """Close the window, if one is open."""
         if self._ticks_shown is not None:
             from coins_env.drawing import window
 
@@ -56,16 +63,22 @@ class Episodes:
             self._ticks_shown = None
 
     def _begin(self, seed: int | None) -> Game:
-        seed = None if seed is None else check_seed(seed)
-        if self._game is None:
-            self._game = Game(self.config, fresh_seed() if seed is None else seed)
+        game, seeds = self._game, None if seed is None else np.array([check_seed(seed)])
+        if game is None:
+            game = self._game = Game(self.config, seed)
+        elif game.config is self.config:
+            game.start(seeds=seeds)
         else:
-            self._game.restart(seed)
+            following = next_seeds(game.seeds).item()
+            game = self._game = Game(self.config, following if seed is None else seed)
         if self._ticks_shown:
             self._ticks_shown = 0
-        if self.render_mode == "human":
-            self.render()
-        return self._game
+        return game
+
+    def _info(self, game: Game, seat: int) -> dict[str, Any]:
+        if self.numeric_infos:
+            return game.totals(seat)
+        return {**game.totals(seat), "reason": game.reason} if game.over else {}
 
     def _started(self) -> Game:
         if self._game is None:

@@ -1,18 +1,19 @@
 """PettingZoo's parallel API: one step is one beat."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 from gymnasium.spaces import Box, Discrete
 from pettingzoo import ParallelEnv
 
-from coins_env.arena import ALIASES
+from coins_env.config import Config, ConfigFields, configure
 from coins_env.faces.episodes import METADATA, Episodes
+from coins_env.faces.settings import Setting
 from coins_env.intents import Intent, check_action
 from coins_env.observations import flat
-from coins_env.policy import Order, Policy, ask
+from coins_env.policy import Policy
 from coins_env.support.arrays import Floats
-from coins_env.support.errors import CoinsError, unknown, whole
+from coins_env.support.errors import CoinsError, check_int, unknown
 from coins_env.view import View
 
 AGENTS = FIRST, SECOND = ("player_0", "player_1")
@@ -26,15 +27,28 @@ def seat_of(agent: str) -> int:
 
 
 class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore[misc]
-    """Both seats of one room. Takes `variant=` or `config=`, and any config field.
+    """PettingZoo's parallel environment: both seats of one room, `player_0` and `player_1`.
 
-    `max_cycles` truncates an episode after that many beats, with the reason `deadline`.
+    `max_cycles` truncates an episode after that many beats, with the reason `deadline`. Infos are
+    empty until the last step. With `numeric_infos` they always hold the totals so far, and no text.
     """
 
+    max_cycles = Setting(
+        lambda beats: None if beats is None else check_int("max_cycles", beats, 1, 2**63)
+    )
+
     def __init__(
-        self, *, render_mode: str | None = None, max_cycles: int | None = None, **settings: Any
+        self,
+        *,
+        render_mode: str | None = None,
+        max_cycles: int | None = None,
+        numeric_infos: bool = False,
+        variant: str | None = None,
+        config: Config | None = None,
+        **fields: Unpack[ConfigFields],
     ) -> None:
-        super().__init__(render_mode, settings)
+        config = configure(variant=variant, config=config, **fields)
+        super().__init__(config, render_mode, numeric_infos)
         self.metadata = {**METADATA, "name": "coins_v0", "is_parallelizable": True}
         self.max_cycles = max_cycles
         self.possible_agents = list(AGENTS)
@@ -42,49 +56,44 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
         self.observation_spaces = {agent: flat.observation_space() for agent in AGENTS}
         self.action_spaces: dict[str, Discrete[Any]] = {a: Discrete(len(Intent)) for a in AGENTS}
         self.state_space = flat.observation_space(seats=2)
-        self._proposed: dict[int, tuple[Order, str]] = {}  # by seat, with the policy's name
-
-    @property
-    def max_cycles(self) -> int | None:
-        return self._max_cycles
-
-    @max_cycles.setter
-    def max_cycles(self, beats: int | None) -> None:
-        self._max_cycles = None if beats is None else whole("max_cycles", beats, 1, 2**63)
 
     def observation_space(self, agent: str) -> Box:
+        """The flat observation's bounds, which are the same for every config."""
         return self.observation_spaces[AGENTS[seat_of(agent)]]
 
     def action_space(self, agent: str) -> "Discrete[Any]":
+        """The five intents."""
         return self.action_spaces[AGENTS[seat_of(agent)]]
 
     def reset(
         self, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Floats], Infos]:
-        seen = self._begin(seed).observe()
-        self.agents, self._names = list(AGENTS), list(ALIASES)
-        self._proposed.clear()
-        return {FIRST: seen[0], SECOND: seen[1]}, {FIRST: {}, SECOND: {}}
+        """Start an episode: on `seed`, or else on the seed that follows from the last."""
+        game, self.agents = self._begin(seed), list(AGENTS)
+        if self.render_mode == "human":
+            self.render()
+        seen = game.observe_seats()
+        infos = {FIRST: self._info(game, 0), SECOND: self._info(game, 1)}
+        return {FIRST: seen[0], SECOND: seen[1]}, infos
 
     def step(
         self, actions: Mapping[str, Any]
     ) -> tuple[dict[str, Floats], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
+        """Play a beat. Returns observations, rewards, terminations, truncations and infos."""
         game = self._running()
-        first, second = _both_actions(actions)
-        if self._proposed:
-            rewards = game.play([self._order(0, first), self._order(1, second)])
-        else:
-            rewards = game.step(first, second)
-        terminated, limit = game.over, self._max_cycles
+        rewards = game.step(*_both_actions(actions))
+        terminated, limit = game.over, self.max_cycles
         truncated = not terminated and limit is not None and game.beats >= limit
         infos: Infos = {FIRST: {}, SECOND: {}}
-        if terminated or truncated:
+        if truncated:
             game.stop("deadline")
+        if game.over:
             self.agents = []
-            infos = {FIRST: game.rooms.last_info(0, 0), SECOND: game.rooms.last_info(0, 1)}
+        if game.over or self.numeric_infos:
+            infos = {FIRST: self._info(game, 0), SECOND: self._info(game, 1)}
         if self.render_mode == "human":
             self.render()
-        seen = game.observe()
+        seen = game.observe_seats()
         return (
             {FIRST: seen[0], SECOND: seen[1]},
             {FIRST: rewards[0], SECOND: rewards[1]},
@@ -95,9 +104,10 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
 
     def state(self) -> Floats:
         """Both seats' observations, end to end."""
-        return self._started().rooms.observe().ravel()
+        return self._started().observe().ravel()
 
     def view(self, agent: str) -> View:
+        """What `agent` sees, as a policy would get it."""
         return self._started().view(seat_of(agent))
 
     def json_observation(self, agent: str) -> dict[str, Any]:
@@ -108,21 +118,10 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
         """The action that `policy` would take for `agent` now.
 
         If the next step plays it, the policy's name and the order's source, say and notes go into
-        the replay, and the notes come back in the seat's next view.
+        the replay, and the notes come back in the seat's next view. Its memory comes back whatever
+        is played.
         """
-        if not isinstance(policy, Policy):
-            raise CoinsError("consult takes a Policy, such as coins_agents.load_policy returns.")
-        seat = seat_of(agent)
-        order = ask(policy, self._running().view(seat))[0]
-        self._proposed[seat] = order, policy.name
-        return order.intent
-
-    def _order(self, seat: int, action: int) -> Order:
-        order, name = self._proposed.pop(seat, (None, ""))
-        if order is None or order.intent != action:
-            return Order(Intent(action))
-        self._names[seat] = name
-        return order
+        return self._running().consult(policy, seat_of(agent))[0].intent
 
 
 def _both_actions(actions: Mapping[str, Any]) -> tuple[int, int]:

@@ -1,25 +1,32 @@
 """Gymnasium's `Coins-v0`: one seat, against a policy."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import gymnasium
 from gymnasium.spaces import Discrete
 
 from coins_env.baselines import opponent_policy
+from coins_env.config import Config, ConfigFields, configure
 from coins_env.faces.episodes import METADATA, Episodes
+from coins_env.faces.settings import Setting
 from coins_env.intents import Intent, check_action
 from coins_env.observations import flat
-from coins_env.policy import Order, Policy, ask
+from coins_env.policy import Policy
 from coins_env.seeds import check_seed
 from coins_env.support.arrays import Floats
-from coins_env.support.errors import whole
+from coins_env.support.errors import check_int
 from coins_env.view import View
 
 
 class CoinsGymEnv(Episodes, gymnasium.Env[Any, Any]):
-    """Takes `variant=` or `config=`, and any config field."""
+    """Gymnasium's `Coins-v0`: the agent has `seat`, and `opponent` has the other.
+
+    `opponent` is a baseline's name or any Policy. `numeric_infos` is as for `parallel_env`.
+    """
 
     metadata = METADATA
+    opponent = Setting(opponent_policy)
+    seat = Setting(lambda seat: check_int("seat", seat, 0, 1))
 
     def __init__(
         self,
@@ -27,32 +34,41 @@ class CoinsGymEnv(Episodes, gymnasium.Env[Any, Any]):
         opponent: str | Policy = "reciprocator",
         seat: int = 0,
         render_mode: str | None = None,
-        **settings: Any,
+        numeric_infos: bool = False,
+        variant: str | None = None,
+        config: Config | None = None,
+        **fields: Unpack[ConfigFields],
     ) -> None:
-        super().__init__(render_mode, settings)
+        config = configure(variant=variant, config=config, **fields)
+        super().__init__(config, render_mode, numeric_infos)
         self.metadata = dict(METADATA)  # SyncVectorEnv writes into it
-        self.opponent, self.seat = opponent_policy(opponent), whole("seat", seat, 0, 1)
+        self.opponent, self.seat = opponent, seat
         self.observation_space = flat.observation_space()
         self.action_space = Discrete(len(Intent))
-        self._names[1 - self.seat] = self.opponent.name
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Floats, dict[str, Any]]:
+        """Start an episode: on `seed`, or else on the seed that follows from the last."""
         super().reset(seed=None if seed is None else check_seed(seed))
-        return self._begin(seed).observe()[self.seat], {}
-
-    def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
-        game, seat = self._running(), self.seat
-        mine = Order(Intent(check_action(action, "the agent")))
-        theirs = ask(self.opponent, game.view(1 - seat))[0]
-        rewards = game.play([theirs, mine] if seat else [mine, theirs])
+        game = self._begin(seed)
+        game.names[1 - self.seat] = self.opponent.name
         if self.render_mode == "human":
             self.render()
-        info = game.rooms.last_info(0, seat) if game.over else {}
-        return game.observe()[seat], rewards[seat], game.over, False, info
+        return game.observe_seats()[self.seat], self._info(game, self.seat)
+
+    def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
+        """Play a beat. Returns the observation, reward, termination, truncation and info."""
+        game, seat = self._running(), self.seat
+        mine = check_action(action, "the agent")
+        theirs = game.consult(self.opponent, 1 - seat).intents.item()
+        rewards = game.step(theirs, mine) if seat else game.step(mine, theirs)
+        if self.render_mode == "human":
+            self.render()
+        return game.observe_seats()[seat], rewards[seat], game.over, False, self._info(game, seat)
 
     def view(self) -> View:
+        """What the agent sees, as a policy would get it."""
         return self._started().view(self.seat)
 
     def json_observation(self) -> dict[str, Any]:

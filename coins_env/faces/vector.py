@@ -1,7 +1,7 @@
 """Gymnasium's VectorEnv over the batch engine. It equals SyncVectorEnv over `Coins-v0`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -10,19 +10,32 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
 from coins_env.baselines import opponent_policy
-from coins_env.config import configure
+from coins_env.config import Config, ConfigFields, configure
 from coins_env.engine.rooms import Rooms
-from coins_env.faces.batch import MAX_ROOMS
+from coins_env.faces.settings import MAX_ROOMS, BatchFace, Setting
 from coins_env.intents import Intent, check_actions
 from coins_env.observations import flat
 from coins_env.policy import Policy
-from coins_env.seeds import check_seed, fresh_seed, next_seeds, seed_range
+from coins_env.seeds import check_seed, seed_range
 from coins_env.support.arrays import Flags, Floats, Ints
-from coins_env.support.errors import CoinsError, unknown, whole
+from coins_env.support.errors import CoinsError, check_flag, check_int, unknown
 
 
-class CoinsVectorEnv(VectorEnv[Floats, Any, NDArray[Any]]):
+def _check_mode(mode: object) -> AutoresetMode:
+    modes = [each.value for each in AutoresetMode]
+    if not isinstance(mode, AutoresetMode) and mode not in modes:
+        raise unknown("autoreset mode", mode, modes)
+    return AutoresetMode(mode)
+
+
+class CoinsVectorEnv(BatchFace, VectorEnv[Floats, Any, NDArray[Any]]):
     """Takes the arguments of `Coins-v0`, and an `autoreset_mode`. It does not render."""
+
+    num_envs: Any = Setting(lambda count: check_int("num_envs", count, 1, MAX_ROOMS), fixed=True)
+    autoreset_mode = Setting(_check_mode, fixed=True)
+    opponent = Setting(opponent_policy)
+    seat = Setting(lambda seat: check_int("seat", seat, 0, 1))
+    numeric_infos = Setting(lambda flag: check_flag("numeric_infos", flag))
 
     def __init__(
         self,
@@ -32,23 +45,21 @@ class CoinsVectorEnv(VectorEnv[Floats, Any, NDArray[Any]]):
         seat: int = 0,
         autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
         render_mode: None = None,
-        **settings: Any,
+        numeric_infos: bool = False,
+        variant: str | None = None,
+        config: Config | None = None,
+        **fields: Unpack[ConfigFields],
     ) -> None:
         if render_mode is not None:
             raise CoinsError("To render many rooms, pass vectorization_mode='sync' to make_vec.")
-        modes = [mode.value for mode in AutoresetMode]
-        if not isinstance(autoreset_mode, AutoresetMode) and autoreset_mode not in modes:
-            raise unknown("autoreset mode", autoreset_mode, modes)
-        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.num_envs, self.autoreset_mode = num_envs, autoreset_mode
         self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": []}
-        self.num_envs = whole("num_envs", num_envs, 1, MAX_ROOMS)
-        self.config = configure(**settings)
-        self.opponent, self.seat = opponent_policy(opponent), whole("seat", seat, 0, 1)
+        self.config = configure(variant=variant, config=config, **fields)
+        self.opponent, self.seat, self.numeric_infos = opponent, seat, numeric_infos
         self.single_observation_space = flat.observation_space()
         self.single_action_space = Discrete(len(Intent))
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._rooms: Rooms | None = None
 
     def reset(
         self,
@@ -56,45 +67,44 @@ class CoinsVectorEnv(VectorEnv[Floats, Any, NDArray[Any]]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Floats, dict[str, Any]]:
+        """Start every room, or those in `options["reset_mask"]`. Room i plays `seed + i`."""
         seeds = self._seeds(seed)
         mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
         if mask.dtype != bool or mask.shape != (self.num_envs,):
             raise CoinsError(f"reset_mask must be {self.num_envs} booleans.")
-        if self._rooms is None:
-            self._rooms = Rooms.open(self.config, seeds)
-        self._rooms.start(np.flatnonzero(mask), seeds[mask])
-        return self._observe(self._rooms), {}
+        rooms = self._begin(seeds, mask)
+        return self._observe(rooms), self._infos(rooms, mask) if self.numeric_infos else {}
 
     def step(self, actions: ArrayLike) -> tuple[Floats, NDArray[Any], Flags, Flags, dict[str, Any]]:
-        rooms, mode = self._rooms, self.autoreset_mode
-        if rooms is None or (mode == AutoresetMode.DISABLED and rooms.over.any()):
+        """Play a beat in every room, and restart rooms as the autoreset mode says."""
+        rooms, mode = self._started(), self.autoreset_mode
+        waiting = rooms.ended
+        if mode == AutoresetMode.DISABLED and waiting.any():
             raise RuntimeError("A room has no episode running: call reset() first.")
         intents = np.zeros((self.num_envs, 2), np.uint8)
         intents[:, self.seat] = check_actions(actions, (self.num_envs,))
-        waiting = rooms.over  # only under next-step autoreset
         if len(playing := np.flatnonzero(~waiting)):
             orders = rooms.consult(self.opponent, 1 - self.seat, playing)
             intents[playing, 1 - self.seat] = orders.intents
-        rewards = rooms.play(intents)
+        rewards = rooms.play_beat(intents)
         rooms.start(np.flatnonzero(waiting))
-        ended = rooms.over
-        infos = self._infos(rooms, ended) if ended.any() else {}
-        if infos and mode == AutoresetMode.SAME_STEP:
+        ended, infos = rooms.ended, {}
+        if ended.any() and mode == AutoresetMode.SAME_STEP:
             which, last = np.flatnonzero(ended), np.full(self.num_envs, None, object)
             for room, observation in zip(which, self._observe(rooms.copy(which)), strict=True):
                 last[room] = observation
-            infos = _masked({"final_obs": last, "final_info": infos}, ended)
+            infos = _masked({"final_obs": last, "final_info": self._infos(rooms, ended)}, ended)
             rooms.start(which)
+        told = np.ones(self.num_envs, bool) if self.numeric_infos else rooms.ended
+        if told.any():
+            infos |= self._infos(rooms, told)
         truncated = np.zeros(self.num_envs, bool)
         return self._observe(rooms), rewards[:, self.seat].astype(float), ended, truncated, infos
 
     def _seeds(self, seed: int | Sequence[int | None] | None) -> Ints:
         if seed is not None and np.ndim(np.asarray(seed, object)) == 0:
             return seed_range(seed, self.num_envs)
-        if self._rooms is None:
-            seeds = seed_range(fresh_seed(), self.num_envs)
-        else:
-            seeds = next_seeds(self._rooms.records["seed"].copy())
+        seeds = self._next_seeds(self.num_envs)
         if seed is not None:
             if len(listed := np.asarray(seed, object)) != self.num_envs:
                 raise CoinsError(f"A list of seeds needs {self.num_envs}, not {len(listed)}.")
@@ -106,17 +116,27 @@ class CoinsVectorEnv(VectorEnv[Floats, Any, NDArray[Any]]):
     def _observe(self, rooms: Rooms) -> Floats:
         return np.ascontiguousarray(rooms.observe()[:, self.seat])
 
-    def _infos(self, rooms: Rooms, ended: Flags) -> dict[str, Any]:
-        records, seat = rooms.records, self.seat
-        infos = {
-            "score": rooms.scores[:, seat] * ended,
-            "pickups": records["pickups"][:, seat] * ended,
-            "thefts": records["thefts"][:, seat] * ended,
-            "stolen_from": records["thefts"][:, 1 - seat] * ended,
-            "beats": records["beats"] * ended,
-            "reason": np.where(ended, rooms.reasons, np.array(None)),
-        }
-        return _masked(infos, ended)
+    def _infos(self, rooms: Rooms, mask: Flags) -> dict[str, Any]:
+        infos = {}
+        for key, column in info_columns(rooms.copy(np.flatnonzero(mask)), self.seat).items():
+            infos[key] = np.full(self.num_envs, None if key == "reason" else 0, column.dtype)
+            infos[key][mask] = column
+        if self.numeric_infos:
+            del infos["reason"]
+        return _masked(infos, mask)
+
+
+def info_columns(rooms: Rooms, seat: int | Ints) -> dict[str, NDArray[Any]]:
+    """The info of an episode's last step, for each of these rooms."""
+    games, rows = rooms.outcomes(), np.arange(len(rooms))
+    return {
+        "score": games.scores[rows, seat],
+        "pickups": games.pickups[rows, seat],
+        "thefts": games.thefts[rows, seat],
+        "stolen_from": games.thefts[rows, 1 - seat],
+        "beats": games.beats,
+        "reason": games.reasons,
+    }
 
 
 def _masked(infos: dict[str, Any], mask: Flags) -> dict[str, Any]:

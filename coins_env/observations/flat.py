@@ -13,6 +13,7 @@ from coins_env.engine.intrinsics import copy_scaled, count_bits, lowest_bit, ove
 from coins_env.engine.jit import inlined, kernel
 from coins_env.engine.layout import ENTRIES, HISTORY_BEATS, Log, Record, Records
 from coins_env.support.arrays import Floats
+from coins_env.support.errors import check_int
 
 OBSERVATION_VERSION = 0  # the 0 of Coins-v0: any change to what follows needs a new one
 CACHED_ROOMS = 1500  # a batch larger than this is taken not to fit the processor's caches
@@ -87,15 +88,36 @@ _MINE, _THEIRS, _HISTORY, _BOARD = (
     SLICES[n].start for n in ("my_x", "their_x", "history", "board")
 )
 _HISTORY_SIZE = _BOARD - _HISTORY
+_CHUNK = 4 * ENTRIES  # a short observation's history is written this many floats at a time
 _SCALE = np.repeat([field.scale for field in LAYOUT], _SIZES).astype(np.float32)
 _LINEAR = np.repeat([field.span is not None for field in LAYOUT], _SIZES)
 
 
-def observation_space(seats: int = 1) -> Box:
+def check_size(size: object) -> int:
+    return check_int("The size of an observation", size, 1, SIZE)
+
+
+def observation_space(seats: int = 1, size: int = SIZE) -> Box:
     """The same for every config."""
     spans = [np.divide(field.span, field.scale) if field.span else (-1, 1) for field in LAYOUT]
-    low, high = np.tile(np.repeat(np.array(spans, np.float32), _SIZES, axis=0).T, seats)
+    low, high = np.tile(np.repeat(np.array(spans, np.float32), _SIZES, axis=0)[:size].T, seats)
     return Box(low, high, dtype=np.float32)
+
+
+def buffer(rooms: int, size: int) -> Floats:
+    """Room for `size` floats a seat, rounded up to a size that the kernel can stop at."""
+    chunks = max(-(-(size - _HISTORY) // _CHUNK), 0)
+    return np.empty((rooms, 2, SIZE if size > _BOARD else _HISTORY + chunks * _CHUNK), np.float32)
+
+
+def observe(
+    rooms: Records, log: Log, rules: Records, clock: Floats, size: int, out: Floats | None = None
+) -> Floats:
+    """The first `size` floats that each seat observes: (rooms, 2, size). `out` is a `buffer`."""
+    if out is None:
+        out = buffer(len(rooms), size)
+    encode(rooms, log, rules, clock, out)
+    return out[..., :size]
 
 
 @functools.lru_cache(maxsize=64)
@@ -171,8 +193,8 @@ def _history_start(log: Log, row: int, room: Record, rules: Record) -> int:
 
 @inlined
 def _fetch_early(log: Log, out: Floats, index: int, room: Record, rules: Record) -> None:
-    for at in range(0, 2 * SIZE, 16):  # a cache line at a time
-        prefetch(out, 2 * index * SIZE + at)
+    for at in range(0, 2 * out.shape[2], 16):  # a cache line at a time
+        prefetch(out, 2 * index * out.shape[2] + at)
     for seat in range(2):
         for at in (0, _HISTORY_SIZE // 2, _HISTORY_SIZE - 1):
             prefetch(log, _history_start(log, 2 * index + seat, room, rules) + at)
@@ -180,8 +202,8 @@ def _fetch_early(log: Log, out: Floats, index: int, room: Record, rules: Record)
 
 @kernel
 def encode(rooms: Records, log: Log, config: Records, clock: Floats, out: Floats) -> None:
-    """Fill `out`, (rooms, 2, SIZE), with what each seat observes."""
-    rules = config[0]
+    """Fill `out`, a `buffer`, with what each seat observes."""
+    rules, size = config[0], out.shape[2]
     for index in range(len(rooms)):
         room = rooms[index]
         if len(rooms) > CACHED_ROOMS:
@@ -194,11 +216,16 @@ def encode(rooms: Records, log: Log, config: Records, clock: Floats, out: Floats
         for seat in range(2):
             row = 2 * index + seat
             newest = _history_start(log, row, room, rules)
-            copy_scaled(out, row * SIZE, clock, room.beats * _MINE, _MINE, 1)
-            copy_scaled(out, row * SIZE + _HISTORY, log, newest, _HISTORY_SIZE, HISTORY_SCALE)
-            for at in range(_BOARD, SIZE):
-                out[index, seat, at] = 0
-        coins = room.coins[0] | room.coins[1]
+            copy_scaled(out, row * size, clock, room.beats * _MINE, _MINE, 1)
+            if size == SIZE:
+                copy_scaled(out, row * SIZE + _HISTORY, log, newest, _HISTORY_SIZE, HISTORY_SCALE)
+                for at in range(_BOARD, SIZE):
+                    out[index, seat, at] = 0
+            else:
+                for at in range(0, size - _HISTORY, _CHUNK):
+                    to = row * size + _HISTORY + at
+                    copy_scaled(out, to, log, newest + at, _CHUNK, HISTORY_SCALE)
+        coins = room.coins[0] | room.coins[1] if size == SIZE else 0
         while coins:
             cell = lowest_bit(coins)
             coins &= coins - 1

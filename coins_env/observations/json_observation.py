@@ -1,6 +1,7 @@
 """The JSON observation, `coins.player.v1`, to and from the records inside a View."""
 
-from collections.abc import Mapping
+import reprlib
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
@@ -21,6 +22,7 @@ _RULE_KEYS = (
     "coinSpawnIntervalTicks",
     "stepCooldownTicks",
 )
+_FREELY_WORDED = ("restraint", "endRule", "intent", "type")
 _RESTRAINT = (
     "Under take_mine, guard or hold your cog walks round coins of the other colour; "
     "under take_any or take_theirs it picks up whatever it steps on."
@@ -136,8 +138,8 @@ def read(observation: Mapping[str, Any], base: Config) -> tuple[Config, int, str
     except ValidationError as error:
         raise CoinsError(f"Not a {PROTOCOL} observation: {first_problem(error)}.") from None
     config = Config.from_json({**base.to_json(), **seen.rules, **observation}, base.variant)
-    if len(seen.beat_log) > config.max_beats:
-        raise CoinsError(f"Not a {PROTOCOL} observation: beatLog is longer than maxBeats.")
+    if problem := _impossible(seen, config):
+        raise CoinsError(f"Not a {PROTOCOL} observation: {problem}.")
     records, log = blank_rooms(1, config)
     room = records[0]
     room["cell"] = [cell_at(cog.x, cog.y) for cog in (seen.you, seen.them)]
@@ -156,4 +158,34 @@ def read(observation: Mapping[str, Any], base: Config) -> tuple[Config, int, str
         room["thefts"] += thefts
         room["pickups"] += pickups
         room["last_theft_beat"][[count > 0 for count in thefts]] = beat
+    whole = write(config, seen.slot, seen.notes, room, log[0])
+    for path, given, due in _differences(observation, whole, ""):
+        raise CoinsError(
+            f"This observation contradicts itself: {path} is {reprlib.repr(given)}, "
+            f"but its slot and beatLog make it {due!r}."
+        )
     return config, seen.slot, seen.notes, records, log
+
+
+def _impossible(seen: _Observation, config: Config) -> str | None:
+    cells = [(thing.x, thing.y) for thing in (seen.you, seen.them, *seen.coins)]
+    hauls = [haul for beat in seen.beat_log for haul in (beat.you, beat.them)]
+    if len(set(cells)) < len(cells):
+        return "two of its cogs and coins share a cell"
+    if max(len(seen.beat_log), seen.beat) > config.max_beats:
+        return "its beat or its beatLog goes past maxBeats"
+    if any(haul.thefts > haul.pickups for haul in hauls):
+        return "a beat has more thefts than pickups, which include them"
+    return None
+
+
+def _differences(given: Any, due: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
+    """Where an observation says other than what follows from it. It may leave things out."""
+    if isinstance(given, Mapping) and isinstance(due, dict):
+        for key in (key for key in due if key in given and key not in _FREELY_WORDED):
+            yield from _differences(given[key], due[key], f"{path}.{key}")
+    elif isinstance(given, list | tuple) and isinstance(due, list) and len(given) == len(due):
+        for index, pair in enumerate(zip(given, due, strict=True)):
+            yield from _differences(*pair, f"{path}.{index}")
+    elif given != due:
+        yield path.removeprefix("."), given, due

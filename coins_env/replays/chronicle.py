@@ -20,12 +20,6 @@ from coins_env.engine.rules import (
 )
 from coins_env.intents import INTENT_NAMES
 from coins_env.policy import Order
-from coins_env.support.arrays import Ints
-
-
-def truce_due(last_theft_beat: Ints, beat: int | Ints, config: Config) -> Any:
-    """Whether the close of `beat` brings a truce: once for each long enough pause in stealing."""
-    return (last_theft_beat > 0) & (beat - last_theft_beat == config.truce_beats)
 
 
 class Chronicle:
@@ -37,7 +31,7 @@ class Chronicle:
         self.reason = ""  # why the rules ended it, once they have
         self.frames: list[dict[str, Any]] = []
         self.events: list[dict[str, Any]] = []
-        self._rooms = Rooms.open(config, [seed])
+        self._rooms = Rooms(config, [seed])
         self._cells, self._facings = list(STARTS), [2, 0]
         self._pickups, self._thefts, self._leader = [0, 0], [0, 0], 0
         self._coins = {  # cell: colour, oldest first
@@ -65,7 +59,7 @@ class Chronicle:
                 **order.extra,
             )
         trace = np.zeros((1 + MOST_TRACE_ROWS_PER_TICK * length, 5), np.int64)
-        self._rooms.play(np.array([[order.intent for order in orders]], np.uint8), trace)
+        self._rooms.play_beat(np.array([[order.intent for order in orders]], np.uint8), trace)
         rows: dict[int, list[list[int]]] = {tick: [] for tick in ticks}
         # Within a tick, all of seat 0's blocks are told before seat 1's, and the rest after both.
         for row in sorted(
@@ -108,12 +102,12 @@ class Chronicle:
         self.frames.append(self._frame(tick))
 
     def _close_beat(self, tick: int) -> None:
-        room, beat = self._rooms.records[0], self.beats
         totals = {"pickups": list(self._pickups), "thefts": list(self._thefts)}
-        self._emit("beatclose", tick, beat=beat, score=self._score(), **totals)
-        for seat in np.flatnonzero(truce_due(room["last_theft_beat"], beat, self.config)).tolist():
-            since = int(room["last_theft_beat"][seat])
-            self._emit("truce", tick, beat=beat, seat=seat, sinceBeat=since)
+        self._emit("beatclose", tick, beat=self.beats, score=self._score(), **totals)
+        room = self._rooms._records[0]
+        for seat, since in enumerate(room["last_theft_beat"].tolist()):
+            if since and self.beats - since == self.config.truce_beats:
+                self._emit("truce", tick, beat=self.beats, seat=seat, sinceBeat=since)
         self.reason = REASONS[room["reason"]]
 
     def _emit(self, kind: str, tick: int, /, **fields: Any) -> None:

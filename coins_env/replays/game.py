@@ -2,111 +2,154 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coins_env.arena import ALIASES
 from coins_env.config import Config
 from coins_env.engine import rules
 from coins_env.engine.jit import unchecked
-from coins_env.engine.layout import MY_INTENT, REASONS
+from coins_env.engine.layout import REASONS
 from coins_env.engine.rooms import Rooms
 from coins_env.observations import flat
-from coins_env.policy import Order
+from coins_env.policy import Order, Orders, Policy
 from coins_env.replays.chronicle import Chronicle
 from coins_env.replays.replay import Replay, build_replay
-from coins_env.support.arrays import Floats
+from coins_env.seeds import check_seed, fresh_seed
+from coins_env.support.arrays import Floats, Ints
 from coins_env.support.text import well_formed
-from coins_env.view import View
 
-_ONLY_ROOM = np.zeros(1, np.int64)
+ONLY_ROOM = np.zeros(1, np.int64)
 _SHAPE = (1, 2, flat.SIZE)
 _PAIRS = [[np.array([[a, b]], np.uint8) for b in range(5)] for a in range(5)]
 
 
 @functools.cache
 def _kernels() -> tuple[Callable[..., int], Callable[..., Any]]:
-    room = Rooms.open(Config(), [0])
-    state, rewards = (room.records, room.log, room.rules), np.empty((1, 2), np.float32)
+    room = Rooms(Config(), [0])
+    state, rewards = (room._records, room._log, room._rules), np.empty((1, 2), np.float32)
     return (
         unchecked(rules.play_beat, *state, _PAIRS[0][0], rewards, None),
-        unchecked(flat.encode, *state, room.clock, room.observe()),
+        unchecked(flat.encode, *state, room._clock, room.observe()),
     )
 
 
-class Game:
-    """An episode is its config, seed and orders; frames and events are made when asked for."""
+class Game(Rooms):
+    """An episode is its config, seed and orders; frames and events are made when asked for.
 
-    def __init__(self, config: Config, seed: int) -> None:
-        self.config = config
-        self.rooms = Rooms.open(config, [seed])
+    With no seed, one is drawn. `step` and `observe_seats` are short cuts for a batch of one.
+    """
+
+    def __init__(self, config: Config, seed: int | None = None) -> None:
+        super().__init__(config, [fresh_seed() if seed is None else check_seed(seed)])
         self._rewards = np.empty((1, 2), np.float32)
-        self._forget()
 
-    def restart(self, seed: int | None) -> None:
-        """Begin again with `seed`, or with the one that follows from the last."""
-        self.rooms.start(_ONLY_ROOM, None if seed is None else np.array([seed], np.int64))
-        self._forget()
+    @classmethod
+    def of_orders(cls, config: Config, seed: int, orders: Sequence[Sequence[Order]]) -> Self:
+        """The game that these pairs of orders lead to. Any after its end are left out."""
+        game = cls(config, seed)
+        intents = np.array([[order.intent for order in pair] for pair in orders], np.int8)
+        for beat in game.follow(intents.reshape(-1, 2).T[None]):
+            if game.over:
+                break
+            game._give(orders[beat - 1])
+        return game
 
-    def _forget(self) -> None:
+    def start(self, which: Ints = ONLY_ROOM, seeds: Ints | None = None) -> None:
+        super().start(which, seeds)
         self.beats = 0
         self.over = False
-        self._orders: dict[tuple[int, int], Order] = {}  # by beat and seat; the log has the rest
+        self.names = list(ALIASES)  # each seat takes that of the last policy whose order it played
+        self._orders: dict[tuple[int, int], Order] = {}  # by beat and seat; none for bare intents
+        self._given: dict[int, tuple[Order, str]] = {}  # for the coming beat, by seat, with a name
         self._chronicle: Chronicle | None = None
 
     @property
     def seed(self) -> int:
-        return int(self.rooms.records["seed"][0])
+        return int(self._records["seed"].item(0))
 
     @property
     def reason(self) -> str:
         """Why it ended; empty until it has."""
-        return REASONS[self.rooms.records["reason"].item(0)]
+        return REASONS[self._records["reason"].item(0)]
 
-    def view(self, seat: int) -> View:
-        return self.rooms.view(seat)
+    def totals(self, seat: int) -> dict[str, Any]:
+        """A seat's counters so far, under the names that infos use."""
+        pickups, thefts = (
+            self._records["pickups"].item(0, seat),
+            self._records["thefts"].tolist()[0],
+        )
+        return {
+            "score": self.config.score(pickups, thefts[1 - seat]),
+            "pickups": pickups,
+            "thefts": thefts[seat],
+            "stolen_from": thefts[1 - seat],
+            "beats": self.beats,
+        }
 
-    def observe(self) -> tuple[Floats, Floats]:
+    def observe_seats(self) -> tuple[Floats, Floats]:
         """Each seat's flat observation."""
-        room, seen = self.rooms, np.empty(_SHAPE, np.float32)
-        _kernels()[1](room.records, room.log, room.rules, room.clock, seen)
+        seen = np.empty(_SHAPE, np.float32)
+        _kernels()[1](self._records, self._log, self._rules, self._clock, seen)
         return seen[0, 0], seen[0, 1]
 
+    def consult(self, policy: Policy, seat: int | Ints, which: Ints = ONLY_ROOM) -> Orders:
+        """If the next beat plays the intent of this order, the whole order goes into the replay."""
+        orders = super().consult(policy, seat, which)
+        self._given[int(np.ravel(seat)[0])] = orders[0], policy.name
+        return orders
+
     def step(self, intent0: int, intent1: int) -> tuple[float, float]:
-        """Play a beat on bare intents, which clear the notes. Returns each seat's reward."""
-        room, intents, rewards = self.rooms, _PAIRS[intent0][intent1], self._rewards
-        self.over = _kernels()[0](room.records, room.log, room.rules, intents, rewards, None) > 0
+        """Play a beat. Returns each seat's reward."""
         self.beats += 1
-        if room.notes:
-            room.notes.clear()
+        if self._given:
+            self._record((intent0, intent1))
+        if self.carried.in_use:
+            self.accept_orders()
+        intents, rewards = _PAIRS[intent0][intent1], self._rewards
+        self.over = _kernels()[0](self._records, self._log, self._rules, intents, rewards, None) > 0
         return rewards.item(0), rewards.item(1)
+
+    def play_beat(self, intents: NDArray[np.uint8], trace: Ints | None = None) -> Floats:
+        return np.array([self.step(*intents[0].tolist())], np.float32)
 
     def play(self, orders: Sequence[Order]) -> tuple[float, float]:
         """Play a beat on whole orders, seat 0's first."""
-        rewards = self.step(orders[0].intent, orders[1].intent)
-        for seat, order in enumerate(orders):
-            self._orders[self.beats, seat] = order
-            self.rooms.keep_notes(0, seat, order.notes)
-        return rewards
+        self._give(orders)
+        return self.step(orders[0].intent, orders[1].intent)
 
     def stop(self, reason: str) -> None:
-        """End the episode from outside, unless the rules have just ended it."""
-        if not self.over:
-            self.rooms.records["reason"] = REASONS.index(reason)
-            self.over = True
+        super().stop(reason)
+        self.over = True
 
     def chronicle(self) -> Chronicle:
         """The frames and events so far."""
         if self._chronicle is None:
             self._chronicle = Chronicle(self.config, self.seed)
+        intents = self.outcomes().intents[0]
         for beat in range(self._chronicle.beats + 1, self.beats + 1):
-            intents = self.rooms.log[0, :, self.config.max_beats - beat, MY_INTENT] - 1
-            self._chronicle.play([self._orders.get((beat, s)) or Order(intents[s]) for s in (0, 1)])
+            pair = [self._orders.get((beat, s)) or Order(intents[s, beat - 1]) for s in (0, 1)]
+            self._chronicle.play(pair)
         return self._chronicle
 
-    def replay(self, names: Sequence[str] = ALIASES) -> Replay:
+    def replay(self, names: Sequence[str] | None = None) -> Replay:
         if not self.over:
             raise RuntimeError("The episode is not over: finish it before asking for its replay.")
         chronicle, self._chronicle = self.chronicle(), None  # the replay keeps its lists
-        return build_replay(chronicle, self.seed, [well_formed(n) for n in names], self.reason)
+        names = [well_formed(name) for name in names or self.names]
+        return build_replay(chronicle, self.seed, names, self.reason)
+
+    def _give(self, orders: Sequence[Order]) -> None:
+        for seat, order in enumerate(orders):
+            self._given[seat] = order, self.names[seat]
+            self.carried.write(ONLY_ROOM, np.array([seat]), Orders.of([order]), 0)
+
+    def _record(self, intents: tuple[int, int]) -> None:
+        given, self._given = self._given, {}
+        for seat, (order, name) in given.items():
+            if order.intent == intents[seat]:
+                self._orders[self.beats, seat], self.names[seat] = order, name
+            else:
+                self.carried.withdraw(0, seat)

@@ -106,21 +106,23 @@ def _check_outline(replay: Any, origin: str) -> Config:
 
 
 def _play_again(replay: Replay, config: Config) -> Replay:
-    game = Game(config, replay["seed"])
-    orders = [event for event in replay["events"] if event["k"] == "order"]
-    for pair in zip(orders[::2], orders[1::2], strict=False):
-        if game.over:
-            break
-        try:
-            game.play([Order(intent_named(event.get("intent"))) for event in pair])
-        except CoinsError as error:
-            raise CoinsError(f"The replay is damaged at tick {pair[0]['t']}. {error}") from None
+    orders = [_order_of(event) for event in replay["events"] if event["k"] == "order"]
+    game = Game.of_orders(
+        config, replay["seed"], list(zip(orders[::2], orders[1::2], strict=False))
+    )
     game.stop("deadline" if game.beats else "forfeit")
     ours = game.replay(replay["policyNames"])
     for event in ours["events"]:
         for key in ("source", "say", "notes", "latencyMs"):  # these do not follow from the rules
             event.pop(key, None)
     return ours
+
+
+def _order_of(event: dict[str, Any]) -> Order:
+    try:
+        return Order(intent_named(event.get("intent")))
+    except CoinsError as error:
+        raise CoinsError(f"The replay is damaged at tick {event['t']}. {error}") from None
 
 
 def _first_difference(

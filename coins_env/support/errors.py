@@ -37,12 +37,19 @@ def one_of(kind: str, name: object, known: Iterable[str]) -> str:
     raise unknown(kind, name, names)
 
 
-def whole(what: str, value: object, low: int, high: int) -> int:
+def check_int(what: str, value: object, low: int, high: int) -> int:
     """`value` as an int in `low..high`. NumPy integers count; bools and floats do not."""
     number = value[()] if isinstance(value, np.ndarray) else value
     if isinstance(number, int | np.integer) and type(number) is not bool and low <= number <= high:
         return int(number)
     raise CoinsError(f"{what} must be an integer in {low}..{high}, not {reprlib.repr(value)}.")
+
+
+def check_flag(what: str, value: object) -> bool:
+    """`value` as a bool. The text "False" would count as true, so nothing else will do."""
+    if not isinstance(value, bool | np.bool_):
+        raise CoinsError(f"{what} must be True or False, not {reprlib.repr(value)}.")
+    return bool(value)
 
 
 def first_problem(error: ValidationError) -> str:

@@ -3,10 +3,8 @@
 import numpy as np
 import pytest
 
-from coins_agents import load_policy
-from coins_agents.series import play_series
+from coins_agents import play_many
 from coins_benchmarks.statistics import intervals, replicator
-from coins_env import Config
 
 TRIALS = 2000  # so a coverage of 95% is measured to within about 1%
 
@@ -14,7 +12,7 @@ TRIALS = 2000  # so a coverage of 95% is measured to within about 1%
 @pytest.fixture(scope="module")
 def population():
     def against_greedy(name):
-        return play_series(load_policy(name), load_policy("greedy"), Config(), np.arange(40_000))
+        return play_many(name, "greedy", seeds=np.arange(40_000))
 
     return against_greedy("reciprocator"), against_greedy("tit-for-tat")
 
@@ -29,7 +27,7 @@ def coverage(estimator, seeds, *columns):
 @pytest.mark.parametrize("seeds", [20, 200])
 def test_intervals_cover_the_truth_about_95_times_in_100(population, seeds):
     first, second = population
-    pickups, thefts = first.records["pickups"][:, 0], first.records["thefts"][:, 0]
+    pickups, thefts = first.pickups[:, 0], first.thefts[:, 0]
     found = {
         "mean": coverage(intervals.mean, seeds, first.scores[:, 0]),
         "paired": coverage(intervals.mean, seeds, first.scores[:, 0] - second.scores[:, 0]),

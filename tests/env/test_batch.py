@@ -1,11 +1,14 @@
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import coins_env
 from coins_env import BatchEnv, CoinsError, parallel_env
 
 
@@ -58,6 +61,10 @@ def test_memory_that_a_caller_can_still_reach_is_never_written_again():
         (lambda: BatchEnv(0), "rooms must be an integer in 1.."),
         (lambda: BatchEnv(10**9), "rooms must be an integer in 1.."),
         (lambda: BatchEnv(2, threads=0), "threads must be"),
+        (lambda: BatchEnv(2, autoreset="no"), "True or False"),
+        (lambda: BatchEnv(2, observation_size=214), "size of an observation"),
+        (lambda: BatchEnv(2).reset(seed=[1]), "one for each room: 2"),
+        (lambda: BatchEnv(2).reset(seed=[1, -1]), "seed must be"),
         (lambda: BatchEnv(2).reset(seed=2**63 - 1), "seed must be"),
     ],
 )
@@ -99,3 +106,46 @@ print({"torch", "boto3", "httpx", "aiohttp", "matplotlib", "pygame", "ray"} & se
         [sys.executable, "-c", code], capture_output=True, text=True, env=os.environ
     )
     assert done.stdout.split() == ["NullCache", "set()"], done.stderr
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_without_autoreset_each_room_ends_once_and_stays_so(threads):
+    seeds = [3, 900, 41, 7, 12, 5]
+    batch = BatchEnv(6, autoreset=False, threads=threads)
+    batch.reset(seed=seeds)
+    steps = [batch.step(np.ones((6, 2), int)) for _ in range(26)]
+    games = batch.outcomes()
+    assert games.seeds.tolist() == seeds
+    assert (sum(step.rewards for step in steps) == games.scores).all()
+    for beat, step in enumerate(steps, 1):
+        assert (step.ended == (games.beats <= beat)).all()
+        assert step.final.rooms.tolist() == np.flatnonzero(games.beats == beat).tolist()
+        assert (step.observations[step.ended] == steps[-1].observations[step.ended]).all()
+
+
+@pytest.mark.parametrize("size", [1, 44, 50, 64, 74, 164, 165])
+def test_a_short_observation_is_the_start_of_the_whole_one(size):
+    short, whole = BatchEnv(2000, observation_size=size), BatchEnv(2000)
+    assert (short.reset(seed=0) == whole.reset(seed=0)[..., :size]).all()
+    for intents in np.random.default_rng(0).integers(0, 5, (14, 2000, 2)):
+        cut, full = short.step(intents), whole.step(intents)
+    assert (cut.observations == full.observations[..., :size]).all()
+    assert (cut.final.observations == full.final.observations[..., :size]).all()
+    assert (whole.view(1).flat(size) == cut.observations[:, 1]).all()
+    assert short.observation_space.contains(cut.observations[0, 0])
+
+
+def test_an_edit_to_a_helper_in_another_file_reaches_a_cached_kernel(tmp_path):
+    package = Path(coins_env.__file__).parent
+    shutil.copytree(package, tmp_path / "coins_env", ignore=shutil.ignore_patterns("__pycache__"))
+    code = (
+        "import coins_env.seeds as s; s.next_seeds([0]); print(len(s._hash_each.stats.cache_hits))"
+    )
+
+    def hits():
+        return int(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))
+
+    assert (hits(), hits()) == (0, 1)
+    with (tmp_path / "coins_env/engine/board.py").open("a") as file:
+        file.write("CENTRE = cell_at(1, 4)\n")
+    assert hits() == 0

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from coins_env import BatchEnv, CoinsError, Intent, env, parallel_env
+from coins_env import BatchEnv, CoinsError, Config, Intent, env, parallel_env
 
 GREEDY = Intent.TAKE_ANY
 
@@ -183,3 +183,58 @@ def test_the_next_seed_is_the_documented_hash():
     game = Parallel()
     game.reset(0), game.reset(), finish(game)
     assert game.env.replay()["seed"] == 0xE220A8397B1DCDAF >> 11  # SplitMix64's first output for 0
+
+
+def in_buffers(game):
+    """As Ray sends it: the arrays travel beside the pickle, and arrive read-only and shared."""
+    buffers = []
+    frozen = pickle.dumps(game, 5, buffer_callback=buffers.append)
+    sent = [buffer.raw().toreadonly() for buffer in buffers]
+    return lambda: pickle.loads(frozen, buffers=sent)
+
+
+def test_copies_from_one_set_of_buffers_go_on_apart(face):
+    game = face()
+    game.reset(3)
+    game.step(1)
+    load = in_buffers(game)
+    assert finish(game) == finish(load()) == finish(load())
+
+
+def test_a_shallow_copy_goes_on_apart(face):
+    game, twin = face(), face()
+    game.reset(3)
+    twin.env = copy.copy(game.env)
+    assert finish(twin) == finish(game)
+
+
+@pytest.mark.parametrize("seed", [None, 5])
+def test_a_new_config_is_played_from_the_next_reset(face, seed):
+    game, fresh = face(), face(variant="scarce")
+    game.reset(1), fresh.reset(1)
+    game.env.config = Config("scarce")
+    assert (game.reset(seed).tolist(), finish(game)) == (fresh.reset(seed).tolist(), finish(fresh))
+    with pytest.raises(CoinsError, match="must be a Config"):
+        game.env.config = "harsh"
+
+
+@pytest.mark.parametrize("face", [Vector, Batch])
+def test_a_batch_does_not_play_on_under_a_config_that_is_not_its_own(face):
+    game = face()
+    game.reset(1)
+    game.env.config = Config("scarce")
+    with pytest.raises(CoinsError, match=r"call reset\(\)"):
+        game.step(0)
+    with pytest.raises(AttributeError, match="cannot change"):
+        setattr(game.env, "rooms" if face is Batch else "num_envs", 2)
+
+
+@pytest.mark.parametrize("face", [Parallel, Single, Vector])
+def test_numeric_infos_always_have_the_same_keys(face):
+    game = face(numeric_infos=True, min_beats=2, max_beats=2).env
+    action = {Parallel: {"player_0": 1, "player_1": 1}, Single: 1, Vector: [1]}[face]
+    infos = [game.reset(seed=7)[1], game.step(action)[4], game.step(action)[4]]
+    infos = [info.get("player_0", info) for info in infos]
+    keys = {"score", "pickups", "thefts", "stolen_from", "beats"}
+    assert [{key for key in info if key[0] != "_"} for info in infos] == [keys] * 3
+    assert np.ravel([info["beats"] for info in infos]).tolist() == [0, 1, 2]

@@ -86,9 +86,9 @@ def test_the_longest_and_busiest_game_stays_in_the_space():
 @seeded
 @given(configs(), seeds, st.integers(0, 1), st.integers(0, 10))
 def test_hidden_facts_never_change_an_observation(config, seed, seat, beats):
-    rng, rooms = np.random.default_rng(seed), Rooms.open(config, [seed])
+    rng, rooms = np.random.default_rng(seed), Rooms(config, [seed])
     for _ in range(beats):
-        rooms.play(rng.integers(0, 5, (1, 2), np.uint8))
+        rooms.play_beat(rng.integers(0, 5, (1, 2), np.uint8))
 
     def seen():
         view = rooms.view(seat)
@@ -96,10 +96,10 @@ def test_hidden_facts_never_change_an_observation(config, seed, seat, beats):
 
     before = seen()
     for name in ("seed", "streams", "ready", "spawn_due", "coins_placed"):
-        rooms.records[name] += 12345
-    rooms.records["facing"][0, 1 - seat] *= -1
-    rooms.log[0, 1 - seat, :, -1] += 1  # the other seat's intents
-    rooms.keep_notes(0, 1 - seat, "secret")
+        rooms._records[name] += 12345
+    rooms._records["facing"][0, 1 - seat] *= -1
+    rooms._log[0, 1 - seat, :, -1] += 1  # the other seat's intents
+    rooms.carried.notes[0, 1 - seat] = "secret"
     assert seen() == before
 
 

@@ -15,15 +15,15 @@ def play(drawing, first, second=HOLD, ticks=1, seed=0):
     config = Config(
         ticks_per_beat=ticks, step_cooldown_ticks=1, initial_coins=0, coin_spawn_interval_ticks=999
     )
-    rooms = Rooms.open(config, [seed])
-    room, rows = rooms.records[0], drawing.split()
+    rooms = Rooms(config, [seed])
+    room, rows = rooms._records[0], drawing.split()
     cells = [[cell_at(x + 1, y + 1) for x in range(len(row))] for y, row in enumerate(rows)]
     for cell, mark in zip(np.ravel(cells), "".join(rows), strict=True):
         if mark in "AB":
             room["cell"]["AB".index(mark)] = cell
         elif mark in "ab":
             room["coins"]["ab".index(mark)] |= 1 << cell
-    rewards = rooms.play(np.array([[first, second]], np.uint8))
+    rewards = rooms.play_beat(np.array([[first, second]], np.uint8))
 
     def mark(cell):
         there = [*(room["cell"] == cell), *(room["coins"] >> cell & 1), True]

@@ -134,7 +134,7 @@ def test_random_draws_evenly_and_apart_for_each_seat_and_beat():
     [
         ({"coins": [{"x": 9, "y": 1, "colour": "copper"}]}, r"coins\.0\.x"),
         ({"protocol": "other"}, "protocol"),
-        ({"minBeats": 1, "maxBeats": 2}, "longer than maxBeats"),
+        ({"minBeats": 1, "maxBeats": 2}, "past maxBeats"),
     ],
 )
 def test_a_damaged_json_observation_is_refused(damage, message):
@@ -146,3 +146,24 @@ def test_say_and_notes_are_tidied():
     order = Order(0, say=" one\r\ntwo\ud800" + "é" * 99, notes=" a\nb" + "𝄞" * 999)
     assert order.say == "one two\ufffd" + "é" * 40
     assert order.notes == "a\nb" + "𝄞" * 297
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda seen: seen["them"].update(thefts=99), "them.thefts is 99"),
+        (lambda seen: seen["you"].update(score=-99), "you.score is -99"),
+        (lambda seen: seen["beatLog"][0].update(score=[50, 0]), "beatLog.0.score.0 is 50"),
+        (lambda seen: seen.update(beat=24), "beat is 24"),
+        (lambda seen: seen.update(beatLog=seen["beatLog"][-1:]), "beat is 6"),
+        (lambda seen: seen.update(tick=1), "tick is 1"),
+        (lambda seen: seen.update(slot=1), "alias is 'Copper'"),
+        (lambda seen: seen.update(minBeats=5, maxBeats=5), "past maxBeats"),
+        (lambda seen: seen["coins"].append(seen["you"] | {"colour": "copper"}), "share a cell"),
+        (lambda seen: seen["beatLog"][0]["you"].update(thefts=50), "more thefts than pickups"),
+    ],
+)
+def test_an_observation_that_contradicts_itself_is_refused(edit, message):
+    edit(seen := played(5).view(0).to_json())
+    with pytest.raises(CoinsError, match=message):
+        View.from_json(seen)

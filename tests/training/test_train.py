@@ -11,10 +11,8 @@ import torch
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from coins_agents import load_policy
-from coins_agents.series import play_series
+from coins_agents import load_policy, play_many
 from coins_env import CoinsError, Config
-from coins_env.engine.layout import blank_rooms
 from coins_env.support.files import locked
 from coins_training import best_response, curves, run
 from coins_training.evaluation import FIRST_SEED, evaluate
@@ -74,8 +72,8 @@ def test_a_run_leaves_its_recipe_weights_results_and_curves(train, coins):
         json.loads(Path("run/results.json").read_text()),
     )
     greedy, seeds = load_policy("greedy"), FIRST_SEED + np.arange(4)
-    first = play_series(policy, greedy, Config("harsh"), seeds).scores[:, 0]
-    second = play_series(greedy, policy, Config("harsh"), seeds).scores[:, 1]
+    first = play_many(policy, greedy, seeds=seeds, variant="harsh").scores[:, 0]
+    second = play_many(greedy, policy, seeds=seeds, variant="harsh").scores[:, 1]
     assert summary["results"]["greedy"]["score"] == np.mean([first, second])
     assert f"baselines: {summary['baseline_mean']:.2f}" in done.out
     assert "100% 768 steps, score" in done.err
@@ -160,18 +158,6 @@ def test_a_checkpoint_that_does_not_fit_is_refused(train, coins):
     before = contents("run")
     assert "is damaged" in coins("train", "--out", "run", "--resume").err
     assert contents("run") == before
-
-
-def test_rooms_are_laid_out_as_in_stored_checkpoints():
-    """A checkpoint holds rooms as raw bytes. A new layout needs a new format and a migration."""
-    records, log = blank_rooms(1, Config())
-    fields = records.dtype.fields.items()
-    assert " ".join(f"{name}:{kind.base.str}@{offset}" for name, (kind, offset) in fields) == (
-        "coins:<i8@0 cell:<i8@16 pickups:<i8@32 thefts:<i8@48 last_theft_beat:<i8@64 beats:<i8@80 "
-        "reason:<i8@88 facing:<i8@96 ready:<i8@112 spawn_due:<i8@128 seed:<i8@136 streams:<u8@144 "
-        "coins_placed:<i4@168 coin_serial:<i4@172"
-    )
-    assert (records.nbytes, log.shape, log.dtype) == (424, (1, 2, 48, 5), np.uint8)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ The file holds tensors and plain values only, and is read without running a pick
 """
 
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,14 @@ from stable_baselines3 import DQN
 
 from coins_agents.learned import Network
 from coins_env import OBSERVATION_VERSION, CoinsError
+from coins_env.engine.saved import from_checkpoint_v1
 from coins_env.support.files import replacing
 from coins_training.curves import Point
 from coins_training.recipe import make_recipe
 from coins_training.sb3.learner import Learner
 
-FORMAT = f"coins.checkpoint.v1, observation {OBSERVATION_VERSION}"
+FORMAT = f"coins.checkpoint.v2, observation {OBSERVATION_VERSION}"
+FORMAT_V1 = "coins.checkpoint.v1, observation 0"
 COUNTERS = ("num_timesteps", "_n_updates", "_n_calls")  # the last is DQN's alone
 
 
@@ -35,7 +38,7 @@ def save(learner: Learner, curve: list[Point], path: Path) -> None:
         "counters": {name: getattr(model, name) for name in COUNTERS if hasattr(model, name)},
         "recent_games": list(model.ep_info_buffer or ()),
         "arrays": _tensors(_arrays(learner)),
-        "notes": learner.env.rooms.notes,
+        "games": _convert(learner.env.save(), np.ndarray, torch.from_numpy),
         "league": [(_tensors(member.weights), _tensors(member.biases)) for member in league],
         "torch_stream": torch.get_rng_state(),
         "numpy_stream": (kind, np.asarray(key).tolist(), *rest),
@@ -57,7 +60,7 @@ def restore(learner: Learner, path: Path) -> list[Point]:
     model.ep_info_buffer.extend(state["recent_games"])
     for array, saved in zip(_arrays(learner), state["arrays"], strict=True):
         array[...] = saved.numpy()
-    learner.env.rooms.notes = state["notes"]
+    learner.env.restore(*_convert(state["games"], torch.Tensor, torch.Tensor.numpy))
     for layers in state["league"]:
         weights, biases = ([tensor.numpy() for tensor in part] for part in layers)
         learner.env.add_to_league(Network(weights, biases, learner.recipe.activation, "league"))
@@ -81,6 +84,10 @@ def _read(path: Path) -> dict[str, Any]:
         raise CoinsError(
             f"The checkpoint {path} is damaged. Delete it, and --resume starts the run over."
         ) from error
+    if found == FORMAT_V1:  # its first four arrays were the games under way
+        records, log, seat, opponent, *arrays = state["arrays"]
+        rooms = from_checkpoint_v1(records.numpy(), log.numpy(), state["notes"])
+        return state | {"games": (rooms, seat, opponent), "arrays": arrays}
     if found != FORMAT:
         raise CoinsError(f"The checkpoint {path} is {found!r}; this release reads {FORMAT!r}.")
     return state
@@ -92,8 +99,17 @@ def _arrays(learner: Learner) -> list[NDArray[Any]]:
     held = [model._last_obs, model._last_episode_starts]
     if isinstance(model, DQN):
         held += vars(model.replay_buffer).values()
-    return learner.env.state_arrays() + [item for item in held if isinstance(item, np.ndarray)]
+    return [item for item in held if isinstance(item, np.ndarray)]
 
 
 def _tensors(arrays: list[NDArray[Any]]) -> list[torch.Tensor]:
     return [torch.from_numpy(array) for array in arrays]
+
+
+def _convert(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
+    """`value` with everything of that kind in it converted, however deep in dicts and tuples."""
+    if isinstance(value, dict):
+        return {key: _convert(item, kind, convert) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_convert(item, kind, convert) for item in value)
+    return convert(value) if isinstance(value, kind) else value

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from coins_agents import load_policy
-from coins_agents.series import play_series
+from coins_agents.games import play_both_seats
 from coins_env import Config, Policy
 from coins_env.baselines import BASELINES
 
@@ -23,13 +23,10 @@ def evaluate(
     results = {}
     for name in opponents:
         other = policy if name == "self" else load_policy(name)
-        first = play_series(policy, other, config, FIRST_SEED + np.arange(seeds))
-        second = (
-            first if name == "self" else play_series(other, policy, config, first.records["seed"])
-        )
+        both = play_both_seats(policy, other, config, range(FIRST_SEED, FIRST_SEED + seeds))
         # (seeds, mine and theirs). A seed's two games share their coins, so they count as one.
-        scores = (first.scores + second.scores[:, ::-1]) / 2
-        thefts = (first.records["thefts"] + second.records["thefts"][:, ::-1]) / 2
+        scores = np.mean([games.scores for games in both], axis=0)
+        thefts = np.mean([games.thefts for games in both], axis=0)
         results[name] = {
             "score": float(scores[:, 0].mean()),
             "standard_error": float(scores[:, 0].std(ddof=1) / seeds**0.5),

@@ -7,8 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from coins_agents.learned import SHIPPED
-from coins_agents.specs import SCRIPTED, PolicyLike, load_policy
+from coins_agents.specs import NAMES, PolicyLike, load_policy, parse_spec
 from coins_env import CoinsError, Policy
 from coins_env.baselines import BUILT_IN
 from coins_env.support.arrays import Ints
@@ -27,9 +26,9 @@ class Pool:
         self._weights: list[float] = []
         self._shares = {"self": 0.0, "league": 0.0}
         for spec, weight in _weighted(opponents):
-            if isinstance(spec, str) and ":" not in spec:
-                spec = one_of("opponent", spec, [*SCRIPTED, *SHIPPED, *self._shares])
-            if isinstance(spec, str) and spec.partition(":")[0].strip().lower() == "llm":
+            if isinstance(spec, str) and not (kind := parse_spec(spec).kind):
+                spec = one_of("opponent", spec, [*NAMES, *self._shares])
+            elif isinstance(spec, str) and kind == "llm":
                 raise CoinsError("A prompt cannot be an opponent: each step would be a request.")
             if isinstance(spec, str) and spec in self._shares:
                 self._shares[spec] += weight

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from coins_agents.specs import parse_spec
 from coins_env import CoinsError, Config
 from coins_env.baselines import BASELINES
 from coins_env.support.errors import check_keys, first_problem, one_of
@@ -131,15 +132,14 @@ def make_recipe(keys: Mapping[str, Any], home: Path = Path()) -> Recipe:
             f"minibatch ({recipe.minibatch}) must divide envs × rollout ({recipe.round_steps})."
         )
     _ = recipe.game  # which checks the variant and the config
+    # With their files' paths in full, so that a run can be resumed from any folder.
     opponents = {_anchored(spec, home): weight for spec, weight in recipe.opponents.items()}
     return recipe.model_copy(update={"opponents": opponents})
 
 
-def _anchored(spec: str, home: Path) -> str:
-    """With its file's path in full, so that a run can be resumed from any folder."""
-    kind, _, target = spec.partition(":")
-    files = [folder / target.strip() for folder in (home, Path()) if _plain(kind) == "learned"]
-    return next((f"learned:{file.resolve()}" for file in files if file.is_file()), spec)
+def _anchored(text: str, home: Path) -> str:
+    spec = parse_spec(text)
+    return str(found) if (found := spec.beside(home, Path())) is not spec else text
 
 
 def read_recipe(source: str | Path) -> Recipe:

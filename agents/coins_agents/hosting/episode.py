@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from coins_agents import background
-from coins_agents.games import deadline_for, new_game, play, run_beats
+from coins_agents.games import deadline_for, play, play_beats
 from coins_agents.hosting import protocol
 from coins_agents.hosting.audience import Audience
 from coins_agents.hosting.link import Link
@@ -16,6 +16,7 @@ from coins_agents.hosting.logs import client_log, log
 from coins_agents.hosting.model import Model
 from coins_agents.hosting.seat import Seat
 from coins_agents.hosting.settings import Settings
+from coins_env.replays.game import Game
 from coins_env.replays.replay import Replay
 
 ENTRY_SECONDS = 3.0  # how long the first beat waits for a connected player's `prompt` frame
@@ -31,7 +32,7 @@ class Episode:
         self._results: dict[str, Any] | None = None  # once announced
         # Compiling the engine in the first beat would leave the platform's pings unanswered.
         play(protocol.STAND_IN, protocol.STAND_IN, min_beats=1, max_beats=1)
-        self._game = new_game(settings.game, settings.seed)
+        self._game = Game(settings.game, settings.seed)
         names = [player.name for player in settings.players] or ["", ""]
         self.seats = [Seat(slot, settings.tokens[slot], names[slot], model) for slot in (0, 1)]
         self.audience = Audience(self._game.chronicle())
@@ -85,7 +86,7 @@ class Episode:
 
     async def _play_beats(self) -> None:
         game, last_call = self._game, -math.inf
-        beats = run_beats(game, self.seats, self._deadline)
+        beats = play_beats(game, self.seats, self._deadline)
         while not game.over:
             if any(seat.in_force.prompt for seat in self.seats):
                 await self._wait(last_call + self._settings.min_beat_seconds - time.monotonic())
@@ -94,7 +95,8 @@ class Episode:
                 return
             started = time.monotonic()
             # Nothing else touches the game until this thread is done.
-            orders = await asyncio.wrap_future(background.start(lambda: next(beats)))
+            both = await asyncio.wrap_future(background.start(lambda: next(beats)))
+            orders = [each[0] for each in both]
             if any(order.source != "scripted" for order in orders):
                 last_call = started
             for seat in self.seats:

@@ -22,7 +22,7 @@ SETUP_SECONDS = 30.0  # for finding credentials, which no request's time limit c
 class Seat(Policy):
     """The event loop changes `link` and `entry`. A decision reads them once, on its own thread."""
 
-    waits = True  # see `run_beats`
+    waits = True
 
     def __init__(self, slot: int, token: str, given_name: str, model: Model) -> None:
         self.slot, self.alias = slot, ALIASES[slot]

@@ -1,1 +1,7 @@
 """Policies that are written as code: ours, and users' own functions."""
+
+from coins_agents.scripted.partners import PARTNERS
+from coins_env import Policy
+from coins_env.baselines import BUILT_IN
+
+SCRIPTED: dict[str, Policy] = {**BUILT_IN, **PARTNERS}  # by name

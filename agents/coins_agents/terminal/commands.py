@@ -10,12 +10,12 @@ from typing import Annotated, Any
 import typer
 from rich.text import Text
 
-from coins_agents.games import deadline_for, new_game, run_beats
+from coins_agents.games import deadline_for, play_beats
 from coins_agents.llm.flags import with_model_flags
 from coins_agents.llm.gate import log as fallback_log
 from coins_agents.llm.prompt import compose
 from coins_agents.llm.strategy import read_strategy
-from coins_agents.specs import load_policy
+from coins_agents.specs import FORMS, load_policy, parse_spec
 from coins_agents.terminal import commentary
 from coins_agents.terminal.human import Human
 from coins_env import CoinsError, Intent, Order, Policy, write_replay
@@ -25,7 +25,7 @@ from coins_env.support.terminal import Changes, Variant, config_from, console, e
 
 app = typer.Typer()
 
-_SPECS = "A built-in name, llm:PROMPT_FILE, learned:FILE or py:module:function."
+_SPECS = f"A built-in name, {FORMS}."
 
 
 @app.command()
@@ -51,7 +51,7 @@ def play(
     **model_options: Any,
 ) -> None:
     """Play one game, and show it beat by beat."""
-    game = new_game(config_from(variant, changes), seed)
+    game = Game(config_from(variant, changes), seed)
     # Under --json, whatever a person is shown or a function prints stays out of the results.
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         policies = _seat([first, second], transcript=transcript, **model_options)
@@ -75,7 +75,7 @@ def play(
 
 
 def _seat(specs: Sequence[str], **options: Any) -> list[Policy]:
-    people = [spec.strip().lower() == Human.name for spec in specs]
+    people = [str(parse_spec(spec)) == Human.name for spec in specs]
     if all(people):
         raise CoinsError("Only one seat can be human: at one terminal, intents are no secret.")
     return [
@@ -87,7 +87,7 @@ def _seat(specs: Sequence[str], **options: Any) -> list[Policy]:
 def _check_outputs(paths: Sequence[Path], specs: Sequence[str]) -> None:
     if len({path.resolve() for path in paths}) < len(paths):
         raise CoinsError("--replay and --transcript need a file each.")
-    inputs = {Path(spec.partition(":")[2].strip()).expanduser().resolve() for spec in specs}
+    inputs = {file.resolve() for spec in specs if (file := parse_spec(spec).file)}
     for path in paths:
         check_writable(path)
         if path.resolve() in inputs:
@@ -104,8 +104,8 @@ def _follow(game: Game, policies: Sequence[Policy], deadline: float, quiet: bool
     names = [policy.name for policy in policies]
     try:
         tell(commentary.opening(game, names))
-        for orders in run_beats(game, policies, deadline):
-            tell(commentary.beat(game, orders))
+        for orders in play_beats(game, policies, deadline):
+            tell(commentary.beat(game, [each[0] for each in orders]))
     except (EOFError, KeyboardInterrupt) as reason:
         exit_code = 1 if isinstance(reason, EOFError) else 130
         game.stop("deadline")
@@ -131,7 +131,7 @@ def prompt(
 ) -> None:
     """Print what a model would get, with this strategy, in a sample position."""
     _, text = read_strategy(strategy.removeprefix("llm:"))
-    game = new_game(config_from(variant, changes), seed=7)
+    game = Game(config_from(variant, changes), seed=7)
     for _ in range(min(3, game.config.min_beats - 1)):
         game.play([Order(Intent.TAKE_MINE, notes="Keeping the peace."), Order(Intent.TAKE_ANY)])
     system, user = compose(game.view(0).to_json(), text)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from coins_agents.series import play_series
+from coins_agents.games import play_both_seats
 from coins_agents.specs import PolicyLike
 from coins_benchmarks.profile import probes
 from coins_benchmarks.reports.pages import profile_page
@@ -24,13 +24,12 @@ from coins_benchmarks.tournament.plan import Plan
 from coins_benchmarks.tournament.run import play_out
 from coins_env import CoinsError, Config
 from coins_env.config import configure
-from coins_env.seeds import seed_range
 from coins_env.support.errors import require_extra
 from coins_env.support.files import AnyPath, write_text
 from coins_env.support.terminal import error_console
 
 FORMAT = "coins.profile.v1"
-BEST_RESPONSE_SEEDS = 4000
+BEST_RESPONSE_SEEDS = range(4000)
 
 
 def profile_policy(
@@ -96,8 +95,6 @@ def _best_response(subject: Entrant, config: Config) -> Figures:
     from coins_training import best_response
 
     error_console.print("Training a best response, which takes a minute or more.")
-    learner, seeds = best_response(subject, config), seed_range(0, BEST_RESPONSE_SEEDS)
-    as_first = play_series(learner, subject, config, seeds).scores
-    as_second = play_series(subject, learner, config, seeds).scores[:, ::-1]
-    lower_bound, own = ((as_first + as_second) / 2).T
+    both = play_both_seats(best_response(subject, config), subject, config, BEST_RESPONSE_SEEDS)
+    lower_bound, own = ((both[0].scores + both[1].scores) / 2).T
     return {"lower_bound": intervals.mean(lower_bound), "own_score": intervals.mean(own)}

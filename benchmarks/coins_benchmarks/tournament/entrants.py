@@ -6,16 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from coins_agents import load_policy
+from coins_agents import load_policy, play_many
 from coins_agents.llm import PromptPolicy
 from coins_agents.scripted.function import FunctionPolicy
-from coins_agents.series import play_series
 from coins_agents.specs import PolicyLike
 from coins_benchmarks.tournament.source import source_of
 from coins_env import CoinsError, Config, Orders, Policy, View
-from coins_env.baselines import BASELINES, BUILT_IN, Scripted
+from coins_env.baselines import BASELINES, Scripted
 from coins_env.policy import ask
 from coins_env.support.text import printable
 
@@ -43,6 +40,10 @@ class Entrant(Policy):
     policy: Policy
     name: str
 
+    def __post_init__(self) -> None:
+        for trait in ("memory_size", "identity", "waits"):
+            object.__setattr__(self, trait, getattr(self.policy, trait))
+
     def __call__(self, view: View) -> Orders:
         with blaming(self.name):
             try:
@@ -53,15 +54,10 @@ class Entrant(Policy):
                 raise CoinsError(f"It raised {type(error).__name__}: {error}") from error
 
     @property
-    def waits(self) -> bool:
-        """Whether it asks a model, which makes its games slow and paid for."""
-        return isinstance(self.policy, PromptPolicy)
-
-    @property
     def is_function(self) -> bool:
         return isinstance(self.policy, FunctionPolicy)
 
-    def identity(self, config: Config) -> dict[str, Any]:
+    def fingerprint(self, config: Config) -> dict[str, Any]:
         """What its stored games depend on. `code` alone may change: its games are then redone."""
         policy = self.policy
         if isinstance(policy, PromptPolicy):
@@ -69,9 +65,9 @@ class Entrant(Policy):
             return {"kind": "prompt", "prompt": policy.strategy, **options}
         if isinstance(policy, FunctionPolicy):
             return {"kind": "function", "code": digest(source_of(policy.function).encode())}
-        sample = play_series(self, BUILT_IN["random"], config, np.arange(200))
+        sample = play_many(self, "random", seeds=range(200), config=config)
         kind = "scripted" if isinstance(policy, Scripted) else "policy"
-        return {"kind": kind, "behaviour": digest(sample.log.tobytes())}
+        return {"kind": kind, "sample": digest(sample.intents.tobytes())}
 
 
 def digest(data: bytes) -> str:

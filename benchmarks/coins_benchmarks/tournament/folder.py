@@ -9,12 +9,12 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from coins_benchmarks.tournament.games import Games, Table, joined, relive
+from coins_benchmarks.tournament.games import Games, Table, stored_games
 from coins_benchmarks.tournament.plan import Intents, Job, Plan
 from coins_env import CoinsError, Config, Order, read_replay, write_replay
 from coins_env.replays.game import Game
 from coins_env.replays.replay import Replay
-from coins_env.support.errors import first_problem, unknown, whole
+from coins_env.support.errors import check_int, first_problem, unknown
 from coins_env.support.files import AnyPath, locked, read_text, replacing, write_text
 from coins_env.support.terminal import error_console
 
@@ -29,7 +29,7 @@ class Manifest(BaseModel, defer_build=True):
     episodes: int
     entrants: list[str]
     opponents: list[str]
-    players: dict[str, dict[str, Any]]  # each one's `Entrant.identity`
+    players: dict[str, dict[str, Any]]  # each one's `Entrant.fingerprint`
 
 
 def manifest_of(plan: Plan) -> Manifest:
@@ -41,7 +41,7 @@ def manifest_of(plan: Plan) -> Manifest:
         episodes=plan.episodes,
         entrants=[plan.names[index] for index in plan.entrants],
         opponents=[plan.names[index] for index in plan.opponents],
-        players={player.name: player.identity(plan.config) for player in plan.players},
+        players={player.name: player.fingerprint(plan.config) for player in plan.players},
     )
 
 
@@ -76,14 +76,16 @@ class Folder:
         by_pairing: dict[tuple[int, int], list[Job]] = {}
         for job in filter(self.has, sorted(jobs)):
             by_pairing.setdefault(job[:2], []).append(job)
-        return {pair: joined([self._games(job) for job in own]) for pair, own in by_pairing.items()}
+        return {
+            pair: Games.join([self._games(job) for job in own]) for pair, own in by_pairing.items()
+        }
 
     def replay(self, first: str, second: str, seed: int) -> Replay:
         names, start = list(self.manifest.players), self.manifest.seed
         for name in (first, second):
             if name not in names:
                 raise unknown("player", name, names)
-        seed = whole("The seed", seed, start, start + self.manifest.episodes - 1)
+        seed = check_int("The seed", seed, start, start + self.manifest.episodes - 1)
         pairing = names.index(first), names.index(second)
         # The job that holds a seed is the last to start at or before it.
         pattern = self._file(*pairing, "*")
@@ -96,10 +98,9 @@ class Folder:
             raise CoinsError(f"{first!r} has not played {second!r} on seed {seed} in {self.path}.")
         kinds = [self._players[index]["kind"] for index in pairing]
         sources = ["scripted" if kind == "scripted" else "external" for kind in kinds]
-        game, intents = Game(self.config, seed), stored[seed - start]
-        while not game.over:
-            game.play([Order(intents[seat, game.beats], sources[seat]) for seat in (0, 1)])
-        return game.replay([first, second])
+        pairs = stored[seed - start].T
+        orders = [list(map(Order, pair, sources)) for pair in pairs[pairs[:, 0] >= 0]]
+        return Game.of_orders(self.config, seed, orders).replay([first, second])
 
     def change_to(self, wanted: Manifest) -> str | None:
         """The first difference that would spoil games already stored."""
@@ -129,12 +130,9 @@ class Folder:
         if stored["seed"] != job.seed if isinstance(stored, dict) else len(stored) != job.games:
             raise _damaged(file)
         try:
-            games = relive(self.config, job.seeds, stored)
+            return stored_games(self.config, job.seeds, stored)
         except (CoinsError, LookupError, TypeError):
             raise _damaged(file) from None
-        if ((games.intents >= 0).sum(axis=-1) != games.beats[:, None]).any():
-            raise _damaged(file)
-        return games
 
     def _load(self, file: Path) -> Replay | Intents:
         try:
@@ -182,8 +180,8 @@ def _damaged(file: Path) -> CoinsError:
 
 def _difference(before: dict[str, Any], after: dict[str, Any]) -> str | None:
     for key, old in before.items():
-        if old != (new := after.get(key)):
-            if key in ("prompt", "behaviour"):
-                return f"the {key} has changed"
+        if key != "behaviour" and old != (new := after.get(key)):  # that one was of log bytes
+            if key in ("prompt", "sample"):
+                return f"the {key.replace('sample', 'behaviour')} has changed"
             return f"{key} was {old!r} and is now {new!r}"
     return None

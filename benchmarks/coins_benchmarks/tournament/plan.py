@@ -8,22 +8,19 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from coins_agents import play
-from coins_agents.series import play_series
+from coins_agents import play, play_many
+from coins_agents.games import MAX_BEATS
 from coins_benchmarks.tournament.entrants import Entrant
 from coins_env import CoinsError, Config
-from coins_env.baselines import BUILT_IN
-from coins_env.engine.layout import MY_INTENT, by_beat
 from coins_env.replays.replay import Replay
 from coins_env.seeds import check_seed, seed_range
 from coins_env.support.arrays import Ints
-from coins_env.support.errors import whole
+from coins_env.support.errors import check_int
 
 Pairing: TypeAlias = tuple[int, int]  # indexes into `Plan.players`, by seat
 Intents: TypeAlias = NDArray[np.int8]  # (games, seat, max_beats); -1 after a game's end
 
 MAX_PLAYERS = 40
-MAX_BEATS = 100_000_000  # games times max_beats: about 1 GB of results in memory
 DEFAULT_EPISODES, DEFAULT_PAID_EPISODES = 1000, 10
 # Seeds in a job. These name the stored files, so they are part of the folder's format.
 BATCH, FUNCTION_BATCH = 2500, 25
@@ -66,7 +63,9 @@ class Plan:
         players = {entrant.name: entrant for entrant in entrants}
         for member in against:
             namesake = players.setdefault(member.name, member)
-            if namesake is not member and namesake.identity(config) != member.identity(config):
+            if namesake is not member and namesake.fingerprint(config) != member.fingerprint(
+                config
+            ):
                 raise CoinsError(f"{member.name!r} names both an entrant and another opponent.")
         if not entrants or len(players) > MAX_PLAYERS:
             raise CoinsError(f"A tournament takes 1 to {MAX_PLAYERS} players, not {len(players)}.")
@@ -75,12 +74,12 @@ class Plan:
             episodes = DEFAULT_PAID_EPISODES if paid else DEFAULT_EPISODES
         opponents = [list(players).index(member.name) for member in against or entrants]
         pairings = len(_pairings(range(len(entrants)), opponents))
-        episodes = whole(
+        episodes = check_int(
             "episodes", episodes, 1, MAX_BEATS // (pairings * max(config.max_beats, 24))
         )
         seed = check_seed(seed, episodes)
         if max_requests is not None:
-            max_requests = whole("max_requests", max_requests, 0, 10**9)
+            max_requests = check_int("max_requests", max_requests, 0, 10**9)
         everyone, ranked = list(players.values()), range(len(entrants))
         return cls(everyone, ranked, opponents, config, seed, episodes, max_requests)
 
@@ -117,8 +116,8 @@ class Plan:
     @cached_property
     def _lengths(self) -> Ints:
         """A game's length follows from its seed alone, whoever plays."""
-        anyone, seeds = BUILT_IN["honest"], seed_range(self.seed, self.episodes)
-        return play_series(anyone, anyone, self.config, seeds).records["beats"].astype(np.int64)
+        seeds = range(self.seed, self.seed + self.episodes)
+        return play_many("honest", "honest", seeds=seeds, config=self.config).beats
 
     def arguments(self, job: Job) -> tuple[Any, ...]:
         """For `play_job`."""
@@ -129,8 +128,7 @@ def play_job(first: Entrant, second: Entrant, config: Config, seeds: Ints) -> Re
     """The replay of a game with a model; for other games, only their intents."""
     if first.waits or second.waits:
         return play(first, second, seed=int(seeds[0]), config=config)
-    log = play_series(first, second, config, seeds).log
-    return np.stack([by_beat(log[:, seat:], MY_INTENT) - 1 for seat in (0, 1)], 1).astype(np.int8)
+    return play_many(first, second, seeds=seeds, config=config).intents
 
 
 def _pairings(entrants: Sequence[int], opponents: Sequence[int]) -> list[Pairing]:

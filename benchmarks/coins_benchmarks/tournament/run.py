@@ -4,7 +4,6 @@ import json
 import os
 from typing import Any
 
-from coins_agents.learned import SHIPPED
 from coins_benchmarks.reports.pages import tournament_page
 from coins_benchmarks.statistics.summary import Figures, summarise, whole_seeds
 from coins_benchmarks.tournament.cluster import ray_cluster
@@ -16,11 +15,11 @@ from coins_benchmarks.tournament.plan import Plan
 from coins_benchmarks.tournament.schedule import play_missing, this_machine
 from coins_benchmarks.tournament.toml_file import read_tournament
 from coins_env import CoinsError
-from coins_env.baselines import BUILT_IN
+from coins_env.baselines import BASELINES
 from coins_env.config import configure
 from coins_env.support.files import AnyPath, write_text
 
-BUILT_IN_FIELD = (*BUILT_IN, *SHIPPED)
+BUILT_IN_FIELD = (*BASELINES, "random", "champion", "diplomat")
 
 
 def run_tournament(

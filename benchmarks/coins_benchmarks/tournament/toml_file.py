@@ -9,6 +9,7 @@ from pydantic import BaseModel, StrictInt, ValidationError
 
 from coins_agents import load_policy
 from coins_agents.llm import ModelOptions
+from coins_agents.specs import parse_spec
 from coins_benchmarks.tournament.entrants import Entrant, blaming
 from coins_env import CoinsError, Config
 from coins_env.support.errors import check_keys, first_problem
@@ -56,7 +57,7 @@ def read_tournament(path: AnyPath, model_options: Mapping[str, Any]) -> dict[str
 
 def load_spec(spec: str, model_options: Mapping[str, Any]) -> Any:
     """A prompt, loaded with these options; any other spec, such as a panel's name, as it is."""
-    if not spec.strip().lower().startswith("llm:"):
+    if parse_spec(spec).kind != "llm":
         return spec
     with blaming(spec):
         return load_policy(spec, **model_options)
@@ -79,7 +80,4 @@ def _entrant(entry: dict[str, Any], number: int, home: Path, shared: Mapping[str
 
 def _beside(spec: str, home: Path) -> str:
     """The spec with its file looked for beside the TOML file, if there is one there."""
-    kind, _, target = (part.strip() for part in spec.partition(":"))
-    if kind.lower() in ("llm", "learned") and (home / target).is_file():
-        return f"{kind}:{(home / target).absolute()}"
-    return spec
+    return str(parse_spec(spec).beside(home))

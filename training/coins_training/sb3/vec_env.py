@@ -1,7 +1,7 @@
 """The batch engine as a Stable-Baselines3 `VecEnv`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -11,21 +11,23 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 from coins_agents.specs import PolicyLike
 from coins_env import CoinsError, Intent
 from coins_env.baselines import BASELINES
-from coins_env.config import configure
+from coins_env.config import Config, ConfigFields, configure
 from coins_env.engine.rooms import Rooms
-from coins_env.faces.batch import MAX_ROOMS
+from coins_env.engine.saved import SavedRooms
+from coins_env.faces.settings import MAX_ROOMS, BatchFace
+from coins_env.faces.vector import info_columns
 from coins_env.intents import check_actions
 from coins_env.observations import flat
 from coins_env.seeds import check_seed, fresh_seed, luck_of, next_seeds
 from coins_env.support.arrays import Floats, Ints
-from coins_env.support.errors import whole
+from coins_env.support.errors import check_int, one_of
 from coins_training.pool import Opponents, Pool
 
 SELF_PLAY = -1  # in place of an index into the pool
 SEAT_DRAW, OPPONENT_DRAW = 0, 1
 
 
-class CoinsVecEnv(VecEnv):
+class CoinsVecEnv(BatchFace, VecEnv):
     """`num_envs` seats for one learner. Takes `variant=` or `config=`, and any config field.
 
     Each episode draws the learner's seat and its opponent. `opponents` is one policy, a list of
@@ -43,10 +45,13 @@ class CoinsVecEnv(VecEnv):
         opponents: Opponents = BASELINES,
         *,
         prosocial: float = 0.0,
-        **settings: Any,
+        variant: str | None = None,
+        config: Config | None = None,
+        **fields: Unpack[ConfigFields],
     ) -> None:
-        num_envs = whole("num_envs", num_envs, 1, MAX_ROOMS)
-        self.config, self.pool = configure(**settings), Pool(opponents)
+        num_envs = check_int("num_envs", num_envs, 1, MAX_ROOMS)
+        self.config = configure(variant=variant, config=config, **fields)
+        self.pool = Pool(opponents)
         if not isinstance(prosocial, int | float) or not np.isfinite(prosocial):
             raise CoinsError(f"prosocial must be a finite number, not {prosocial!r}.")
         self.prosocial = prosocial
@@ -55,9 +60,7 @@ class CoinsVecEnv(VecEnv):
         self._room = np.r_[np.arange(self._pairs).repeat(2), self._pairs : num_envs - self._pairs]
         self._seat = np.arange(num_envs) % 2
         self._opponent = np.full(num_envs, SELF_PLAY)
-        self._rooms: Rooms | None = None
         self._seed: int | None = None
-        self._both = np.empty((num_envs - self._pairs, 2, flat.SIZE), np.float32)
         super().__init__(num_envs, flat.observation_space(), Discrete(len(Intent)))
 
     def add_to_league(self, policy: PolicyLike) -> None:
@@ -71,10 +74,10 @@ class CoinsVecEnv(VecEnv):
 
     def reset(self) -> Floats:
         if self._seed is None and self._rooms is not None:
-            self._rooms.start(np.arange(len(self._rooms)))
+            self._begin(next_seeds(self._rooms.seeds))
         else:
-            seed = fresh_seed() if self._seed is None else self._seed
-            self._rooms, self._seed = Rooms.open(self.config, self._first_seeds(seed)), None
+            self._begin(self._first_seeds(fresh_seed() if self._seed is None else self._seed))
+        self._seed = None
         self._draw(np.arange(self.num_envs))
         return self.observe()
 
@@ -82,16 +85,16 @@ class CoinsVecEnv(VecEnv):
         self._actions = check_actions(actions, (self.num_envs,))
 
     def step_wait(self) -> VecEnvStepReturn:
-        rooms, room, seat = self.rooms, self._room, self._seat
+        rooms, room, seat = self._started(), self._room, self._seat
         intents = np.empty((len(rooms), 2), np.uint8)
         intents[room, seat] = self._actions
         for index, policy in enumerate(self.pool.policies):
             if len(envs := np.flatnonzero(self._opponent == index)):
                 where, other = room[envs], 1 - seat[envs]
                 intents[where, other] = rooms.consult(policy, other, where).intents
-        earned = rooms.play(intents)
+        earned = rooms.play_beat(intents)
         rewards = earned[room, seat] + self.prosocial * earned[room, 1 - seat]
-        over = rooms.over
+        over = rooms.ended
         dones = over[room]
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         if len(ended := np.flatnonzero(dones)):
@@ -102,53 +105,39 @@ class CoinsVecEnv(VecEnv):
         return self.observe(), rewards, dones, infos
 
     def observe(self) -> Floats:
-        return self.rooms.observe(self._both)[self._room, self._seat]
+        return self._started().observe()[self._room, self._seat]
 
-    def state_arrays(self) -> list[NDArray[Any]]:
-        """The games under way, sharing memory with them: a checkpoint copies out and back in."""
-        rooms = self.rooms
-        return [rooms.records.view(np.uint8), rooms.log, self._seat, self._opponent]
+    def save(self) -> tuple[SavedRooms, Ints, Ints]:
+        """The games under way, and each seat's place and opponent in them."""
+        return self._started().save(), self._seat, self._opponent
+
+    def restore(self, rooms: SavedRooms, seat: Ints, opponent: Ints) -> None:
+        self._rooms, self._seat, self._opponent = Rooms.restore(self.config, rooms), seat, opponent
 
     def _first_seeds(self, seed: int) -> Ints:
-        return next_seeds(next_seeds(np.array([seed])) + np.arange(len(self._both)))
+        return next_seeds(next_seeds(np.array([seed])) + np.arange(self.num_envs - self._pairs))
 
     def _draw(self, envs: Ints) -> None:
         """Choose seats and opponents for new episodes, by the luck of a beat before the first."""
         envs = envs[envs >= 2 * self._pairs]
-        seeds, before = self.rooms.records["seed"][self._room[envs]], np.full(len(envs), -1)
+        seeds, before = self._started().seeds[self._room[envs]], np.full(len(envs), -1)
         self._seat[envs] = luck_of(seeds, np.full(len(envs), SEAT_DRAW), before) < 0.5
         luck = luck_of(seeds, np.full(len(envs), OPPONENT_DRAW), before)
         self._opponent[envs] = self.pool.draw(luck)
 
     def _last_infos(self, envs: Ints) -> list[dict[str, Any]]:
-        """`Rooms.last_info` and more, made a column at a time, which is several times faster."""
-        final, seat = self.rooms.copy(self._room[envs]), self._seat[envs]
-        mine, theirs = (np.arange(len(envs)), seat), (np.arange(len(envs)), 1 - seat)
-        records, scores = final.records, final.scores
+        """They are made a column at a time, which is several times faster."""
+        final, seat = self._started().copy(self._room[envs]), self._seat[envs]
+        mine = np.arange(len(envs)), seat
         names = np.array([*(policy.name for policy in self.pool.policies), "self"], object)
-        columns = {
-            "score": scores[mine],
-            "pickups": records["pickups"][mine],
-            "thefts": records["thefts"][mine],
-            "stolen_from": records["thefts"][theirs],
-            "beats": records["beats"],
-            "reason": final.reasons,
-            "seed": records["seed"],
-            "seat": seat,
-            "opponent": names[self._opponent[envs]],
-        }
+        columns = info_columns(final, seat)
+        columns |= {"seed": final.seeds, "seat": seat, "opponent": names[self._opponent[envs]]}
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         infos = [dict(zip(columns, row, strict=True)) for row in rows]
         for info, observation in zip(infos, final.observe()[mine], strict=True):
             info["terminal_observation"] = observation
             info["episode"] = {"r": info["score"], "l": info["beats"]}  # what SB3 logs
         return infos
-
-    @property
-    def rooms(self) -> Rooms:
-        if self._rooms is None:
-            raise RuntimeError("No episode has begun: call reset() first.")
-        return self._rooms
 
     # SB3 asks these of the environments inside a VecEnv. Here one object stands for them all.
 
@@ -158,7 +147,7 @@ class CoinsVecEnv(VecEnv):
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         if indices is not None:
             raise CoinsError("The seats of a CoinsVecEnv share their attributes: give no indices.")
-        setattr(self, attr_name, value)
+        setattr(self, one_of("attribute to set", attr_name, ["config", "prosocial"]), value)
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any

@@ -1,0 +1,83 @@
+"""The facts that a seat may not see: left out of its view, and made up afresh for a fork."""
+
+import numpy as np
+
+from coins_env.config import Config
+from coins_env.engine.board import STEPS
+from coins_env.engine.intrinsics import lowest_bit
+from coins_env.engine.jit import kernel
+from coins_env.engine.layout import MY_INTENT, THEIR_THEFTS, Log, Records, blank_rooms
+from coins_env.engine.rules import SALTS
+from coins_env.intents import Intent
+from coins_env.seeds import luck_of
+from coins_env.support.arrays import Ints
+
+_BY_SEAT = ("coins", "cell", "pickups", "thefts", "last_theft_beat", "facing")
+_MIRRORED = [1, 0, 3, 2, 4]  # a log's entries as the other seat has them
+
+
+def conceal(
+    records: Records, log: Log, which: Ints, seats: Ints, config: Config
+) -> tuple[Records, Log]:
+    """What each of `seats` may see of its room, turned so that it is seat 0. The rest is zero."""
+    seen, seen_log = blank_rooms(len(which), config)
+    shape = (-1, 2, log.shape[2] * log.shape[3])
+    _copy_visible(records, log.reshape(shape), which, seats, seen, seen_log.reshape(shape))
+    return seen, seen_log
+
+
+@kernel
+def _copy_visible(
+    rooms: Records, log: Log, which: Ints, seats: Ints, seen: Records, seen_log: Log
+) -> None:
+    for entry in range(len(which)):
+        index, seat = which[entry], seats[entry]
+        room, view = rooms[index], seen[entry]
+        for side in range(2):
+            view.coins[side] = room.coins[seat ^ side]
+            view.cell[side] = room.cell[seat ^ side]
+            view.pickups[side] = room.pickups[seat ^ side]
+            view.thefts[side] = room.thefts[seat ^ side]
+            view.last_theft_beat[side] = room.last_theft_beat[seat ^ side]
+        view.beats, view.reason, view.facing[0] = room.beats, room.reason, room.facing[seat]
+        for at in range(log.shape[2]):
+            seen_log[entry, 0, at] = log[index, seat, at]
+        coins = room.coins[0] | room.coins[1]
+        while coins:
+            view.coin_serial[lowest_bit(coins)] = room.coin_serial[lowest_bit(coins)]
+            coins &= coins - 1
+
+
+def complete(seen: Records, seen_log: Log, seats: Ints, config: Config) -> tuple[Records, Log]:
+    """Whole rooms that `conceal` would turn into these. They still need streams and cooldowns.
+
+    The other cog is taken to have played take_any in the beats in which it stole, else take_mine.
+    """
+    records, log = seen.copy(), seen_log.copy()
+    records["facing"][:, 1] = STEPS[0]
+    log[:, 1] = log[:, 0][..., _MIRRORED]
+    guess = np.where(log[:, 0, :, THEIR_THEFTS] > 0, Intent.TAKE_ANY, Intent.TAKE_MINE)
+    log[:, 1, :, MY_INTENT] = (guess + 1) * (log[:, 0, :, MY_INTENT] > 0)
+    turned = seats == 1
+    log[turned] = log[turned, ::-1]
+    for name in _BY_SEAT:
+        records[name][turned] = records[name][turned, ::-1]
+    tick, interval = records["beats"] * config.ticks_per_beat, config.coin_spawn_interval_ticks
+    records["spawn_due"] = np.maximum(-(-tick // interval), 1) * interval
+    records["coins_placed"] = records["coin_serial"].max(axis=1) + 1
+    return records, log
+
+
+def reseed(records: Records, seeds: Ints) -> None:
+    """Give these rooms the streams, and so the luck, of other seeds."""
+    records["seed"] = seeds
+    records["streams"] = seeds.astype(np.uint64)[:, None] ^ SALTS
+
+
+def draw_cooldowns(records: Records, config: Config) -> None:
+    """Once a game is under way, a cog may be at any point of its cooldown."""
+    beats, seeds = records["beats"].copy(), records["seed"]
+    for seat in (0, 1):
+        luck = luck_of(seeds, np.full(len(seeds), seat), np.full(len(seeds), -1))
+        left = (luck * config.step_cooldown_ticks).astype(np.int64) * (beats > 0)
+        records["ready"][:, seat] = beats * config.ticks_per_beat + left
