@@ -33,12 +33,8 @@ def play_beats(
     intents = np.zeros((len(rooms), 2), np.uint8)
     waiting = [seat for seat, policy in enumerate(policies) if policy.waits]
     while len(playing := np.flatnonzero(~rooms.ended)):
-        answers: list[Callable[[], Orders]] = [
-            partial(rooms.consult, policy, seat, playing) for seat, policy in enumerate(policies)
-        ]
-        if waiting:  # on another thread, while the other seat decides on this one
-            answers[waiting[-1]] = background.start(answers[waiting[-1]]).result
-        orders = [answer() for answer in answers]
+        seats = [partial(rooms.consult, policies[seat], seat, playing) for seat in (0, 1)]
+        orders = _side_by_side(seats, waiting[-1]) if waiting else [seats[0](), seats[1]()]
         intents[playing, 0], intents[playing, 1] = orders[0].intents, orders[1].intents
         rooms.play_beat(intents)
         if time.monotonic() > deadline:
@@ -117,6 +113,14 @@ def deadline_for(timeout: float | None) -> float:
     if not isinstance(timeout, int | float) or not timeout > 0:
         raise CoinsError(f"The timeout must be a number of seconds above 0, not {timeout!r}.")
     return time.monotonic() + DEADLINE_SHARE * timeout
+
+
+def _side_by_side(seats: Sequence[Callable[[], Orders]], waiting: int) -> list[Orders]:
+    """Ask the seat that waits on another thread, while the other decides on this one."""
+    with background.scope():
+        answer = background.start(seats[waiting])
+        orders = [seats[1 - waiting](), answer.result()]
+    return orders if waiting else orders[::-1]
 
 
 def _configure(variant: str | None, config: Config | None, fields: Any) -> Config:

@@ -2,11 +2,12 @@
 
 import reprlib
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, Unpack
 
 from coins_agents import learned
 from coins_agents.llm import ModelOptions, PromptPolicy
 from coins_agents.llm.backend import ModelFunction
+from coins_agents.llm.options import ModelKeywords
 from coins_agents.llm.strategy import read_strategy
 from coins_agents.scripted import SCRIPTED
 from coins_agents.scripted.function import Function, FunctionPolicy, import_policy
@@ -63,31 +64,33 @@ def load_policy(
     *,
     model: str | ModelFunction | None = None,
     transcript: AnyPath | None = None,
-    **model_options: Any,
+    **model_options: Unpack[ModelKeywords],
 ) -> Policy:
     """The policy for a spec, a function of the JSON observation, or a Stable-Baselines3 model.
 
     A spec is a built-in name, `llm:FILE`, `learned:FILE`, `sampled:FILE` or `py:module:name`.
     Only `llm:` uses the rest. `model` is `bedrock:ID`, `openai:NAME`, or a function from the system
     and user texts to the reply. The further options are the fields of `llm.ModelOptions`.
+
+    `identity` names a function's behaviour, as `Policy.identity` does, or a model function's.
     """
     function = model if callable(model) else None
     options = ModelOptions.parse({"model": None if function else model, **model_options})
     if not isinstance(spec, str):
-        return _from_object(spec)
+        return _from_object(spec, options.identity)
     kind, target = parse_spec(spec)
     if kind == "llm":
         name, strategy = read_strategy(target)
         return PromptPolicy(strategy, options, name=name, function=function, transcript=transcript)
     if kind == "py":
-        return _from_object(import_policy(target))
+        return _from_object(import_policy(target), options.identity)
     if kind:
         return learned.load(target, sampled=kind == "sampled")
     name = one_of("policy", target, NAMES)
     return SCRIPTED[name] if name in SCRIPTED else learned.shipped(name)
 
 
-def _from_object(given: object) -> Policy:
+def _from_object(given: object, identity: str | None) -> Policy:
     if isinstance(given, Policy):
         return given
     if isinstance(given, type) and issubclass(given, Policy):
@@ -95,5 +98,5 @@ def _from_object(given: object) -> Policy:
     if learned.is_sb3_model(given):
         return learned.from_sb3(given)
     if callable(given):
-        return FunctionPolicy(given, getattr(given, "__name__", "function"))
+        return FunctionPolicy(given, getattr(given, "__name__", "function"), identity)
     raise CoinsError(f"A policy is a name, a function or a Policy, not {type(given).__name__}.")

@@ -104,10 +104,11 @@ def observation_space(seats: int = 1, size: int = SIZE) -> Box:
     return Box(low, high, dtype=np.float32)
 
 
-def buffer(rooms: int, size: int) -> Floats:
+def buffer(rooms: int, size: int, seats: int = 2) -> Floats:
     """Room for `size` floats a seat, rounded up to a size that the kernel can stop at."""
     chunks = max(-(-(size - _HISTORY) // _CHUNK), 0)
-    return np.empty((rooms, 2, SIZE if size > _BOARD else _HISTORY + chunks * _CHUNK), np.float32)
+    width = SIZE if size > _BOARD else _HISTORY + chunks * _CHUNK
+    return np.empty((rooms, seats, width), np.float32)
 
 
 def observe(
@@ -149,7 +150,10 @@ def _put(out: Floats, index: int, seat: int, field: int, raw: int) -> None:
     """Store a fact about a cog as "my" for its seat and as "their" for the other."""
     at, value = _MINE + field, np.float32(raw)
     value /= _SCALE[at] if _LINEAR[at] else abs(value) + _SCALE[at]
-    out[index, seat, at] = out[index, 1 - seat, _THEIRS + field] = value
+    if seat == 0 or out.shape[1] == 2:
+        out[index, seat, at] = value
+    if seat == 1 or out.shape[1] == 2:
+        out[index, 1 - seat, _THEIRS + field] = value
 
 
 @inlined
@@ -202,20 +206,19 @@ def _fetch_early(log: Log, out: Floats, index: int, room: Record, rules: Record)
 
 @kernel
 def encode(rooms: Records, log: Log, config: Records, clock: Floats, out: Floats) -> None:
-    """Fill `out`, a `buffer`, with what each seat observes."""
-    rules, size = config[0], out.shape[2]
+    """Fill `out`, a `buffer`, with what each seat observes, or seat 0 alone."""
+    rules, seats, size = config[0], out.shape[1], out.shape[2]
     for index in range(len(rooms)):
         room = rooms[index]
-        if len(rooms) > CACHED_ROOMS:
+        if len(rooms) > CACHED_ROOMS and seats == 2:
             soon = min(index + 4, len(rooms) - 1)
             _fetch_early(log, out, soon, rooms[soon], rules)
         _put_cog(out, index, 0, room, rules)
         _put_cog(out, index, 1, room, rules)
         _put_race(out, index, 0, room)
         _put_race(out, index, 1, room)
-        for seat in range(2):
-            row = 2 * index + seat
-            newest = _history_start(log, row, room, rules)
+        for seat in range(seats):
+            row, newest = seats * index + seat, _history_start(log, 2 * index + seat, room, rules)
             copy_scaled(out, row * size, clock, room.beats * _MINE, _MINE, 1)
             if size == SIZE:
                 copy_scaled(out, row * SIZE + _HISTORY, log, newest, _HISTORY_SIZE, HISTORY_SCALE)
@@ -231,4 +234,5 @@ def encode(rooms: Records, log: Log, config: Records, clock: Floats, out: Floats
             coins &= coins - 1
             place = np.uint64(_BOARD + cell - (cell >> 3) - SIDE)
             sign = 2 * (room.coins[0] >> cell & 1) - 1
-            out[index, 0, place], out[index, 1, place] = sign, -sign
+            out[index, seats - 1, place] = -sign
+            out[index, 0, place] = sign

@@ -15,7 +15,7 @@ from coins_agents.llm.backend import Completion
 from coins_agents.llm.prices import money
 from coins_agents.llm.store import Question, Store
 from coins_env import CoinsError
-from coins_env.support.errors import whole
+from coins_env.support.errors import check_int
 from coins_env.support.files import AnyPath
 
 
@@ -91,7 +91,7 @@ class Ledger:
         self, path: AnyPath, max_requests: int | None = None, max_cost: float | None = None
     ) -> None:
         if max_requests is not None:
-            max_requests = whole("max_requests", max_requests, 0, 10**9)
+            max_requests = check_int("max_requests", max_requests, 0, 10**9)
         is_number = isinstance(max_cost, int | float) and not isinstance(max_cost, bool)
         if max_cost is not None and not (is_number and 0 <= max_cost < math.inf):
             raise CoinsError(f"max_cost must be 0 or more dollars, not {reprlib.repr(max_cost)}.")

@@ -21,6 +21,7 @@ class FunctionPolicy(Policy):
 
     function: Function
     name: str = "function"
+    identity: str | None = None
 
     def __call__(self, view: View) -> Orders:
         return Orders.of(self._order(view.to_json(room)) for room in range(len(view)))
