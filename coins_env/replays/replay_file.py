@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator
 from itertools import zip_longest
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, StrictInt, ValidationError
+from pydantic import BaseModel, FailFast, StrictInt, ValidationError
 
 from coins_env.config import JSON_FIELDS, VARIANTS, Config
 from coins_env.engine.layout import REASONS
@@ -40,8 +40,8 @@ class _Outline(BaseModel, defer_build=True):
     seed: StrictInt
     config: dict[str, Any]
     policyNames: tuple[str, str]  # noqa: N815
-    frames: list[dict[str, Any]]
-    events: list[_Event]
+    frames: Annotated[list[dict[str, Any]], FailFast()]
+    events: Annotated[list[_Event], FailFast()]
     results: _Results
 
 
@@ -56,10 +56,7 @@ def read_replay(path: files.AnyPath) -> Replay:
 
 
 def parse_replay(text: str, origin: str) -> Replay:
-    try:
-        replay: Replay = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise CoinsError(f"{origin} is damaged or not a replay: bad JSON ({error}).") from None
+    replay: Replay = files.parse_json(text, origin)
     _check_outline(replay, origin)
     return replay
 

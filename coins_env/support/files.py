@@ -1,15 +1,28 @@
 """Reading users' files within a limit, and writing files whole or not at all."""
 
 import contextlib
+import json
 import os
+import re
 import secrets
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from coins_env.support.errors import CoinsError
 
 AnyPath: TypeAlias = str | os.PathLike[str]
+
+# A small file can still be ruinous to parse. tomllib's memory grows with the square of a dotted
+# key's length, and Python cannot even print a very long number.
+_KEY_PART = r"""[ \t]*(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*"""
+_ABSURD_TOML = {
+    "a key of more than 16 dotted parts": re.compile(rf"(?:\.{_KEY_PART}){{16}}"),
+    "a number of more than 100 digits": re.compile(r"[=,\[]\s*+[+-]?\d[\da-fA-Fxo_]{100}"),
+}
+# The longest and busiest replay has at most about half as many of each.
+_MOST_JSON_MARKS = {"[": 2_000_000, "{": 2_000_000, '"': 20_000_000, ",": 40_000_000}
 
 
 def read_bytes(path: AnyPath, what: str, limit: int) -> bytes:
@@ -30,6 +43,37 @@ def read_text(path: AnyPath, what: str, limit: int) -> str:
         return read_bytes(path, what, limit).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise CoinsError(f"The {what} {path} is not UTF-8 text: save it as UTF-8.") from None
+
+
+def read_toml(path: AnyPath, what: str, limit: int) -> dict[str, Any]:
+    """Like `read_text`, parsed as TOML."""
+    text = read_text(path, what, limit)
+    for absurdity, pattern in _ABSURD_TOML.items():
+        if pattern.search(text):
+            raise CoinsError(f"The {what} {path} has {absurdity}.")
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise CoinsError(f"The {what} {path} is not valid TOML: {_cause(error)}.") from None
+
+
+def read_json(path: AnyPath, what: str, limit: int) -> Any:
+    """Like `read_text`, parsed as JSON."""
+    return parse_json(read_text(path, what, limit), f"The {what} {path}")
+
+
+def parse_json(text: str, origin: str) -> Any:
+    """`origin` opens the message if the text is refused."""
+    if any(text.count(mark) > most for mark, most in _MOST_JSON_MARKS.items()):
+        raise CoinsError(f"{origin} holds far more values than any file of Coins does.")
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise CoinsError(f"{origin} is damaged: bad JSON ({_cause(error)}).") from None
+
+
+def _cause(error: Exception) -> str:
+    return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
 
 
 def check_writable(path: AnyPath) -> None:
