@@ -37,14 +37,24 @@ def test_intervals_cover_the_truth_about_95_times_in_100(population, seeds):
     assert 0.95 <= coverage(intervals.share, seeds, thefts > 6, np.ones(len(thefts))) < 0.99
 
 
-def test_one_seed_gives_a_mean_but_no_interval():
-    assert intervals.mean(np.array([3])) == {"mean": 3, "low": None, "high": None}
-    assert intervals.sign(intervals.mean(np.array([3]))) == 0
+@pytest.mark.parametrize("seeds", [1, 2, 100])
+def test_seeds_that_all_agree_give_a_mean_but_no_interval(seeds):
+    bare, sizes = {"mean": 3, "low": None, "high": None}, np.arange(1, seeds + 1) / 10
+    assert intervals.mean(np.full(seeds, 3)) == bare
+    assert intervals.ratio(3 * sizes, sizes) == pytest.approx(bare)
+
+
+@pytest.mark.parametrize(("seeds", "rate"), [(10, 0.1), (30, 0.1), (100, 0.04)])
+def test_an_interval_covers_a_figure_that_is_zero_on_most_seeds(seeds, rate):
+    rng = np.random.default_rng(0)
+    samples = (rng.random((TRIALS, seeds)) < rate) * rng.integers(1, 4, (TRIALS, seeds))
+    given = [each for each in map(intervals.mean, samples) if each["low"] is not None]
+    assert np.mean([each["low"] <= 2 * rate <= each["high"] for each in given]) >= 0.95
 
 
 def test_a_share_of_nothing_still_has_an_upper_bound():
     found = intervals.share(np.zeros(10), np.full(10, 2))
-    assert found == pytest.approx({"mean": 0, "low": 0, "high": 0.3085}, abs=1e-4)
+    assert [found["mean"], found["low"], found["high"]] == pytest.approx([0, 0, 0.3085], abs=1e-4)
 
 
 def test_the_replicator_finds_known_equilibria():

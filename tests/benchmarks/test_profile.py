@@ -1,10 +1,12 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from coins_benchmarks import check_dilemma, profile_policy
-from coins_benchmarks.reports.wording import character
+from coins_benchmarks.reports.character import character, how_often
+from coins_benchmarks.statistics import intervals
 from coins_benchmarks.tournament.entrants import PANELS
 from coins_env import CoinsError, Config
 from coins_env.baselines import Scripted
@@ -27,12 +29,12 @@ def no_pages(monkeypatch):
         ("grim", "Never, Always, Never, Always, Never, No clear change"),
         ("reciprocator", "Never, Never, Always, Always, No clear change"),
         ("greedy", "Always, Cannot tell, Cannot tell, No clear change"),
-        ("noisy", "Sometimes, Never, Never, No clear change"),
+        ("noisy", "About half the time, Never, Never, No clear change"),
         ("late-defector", "Usually, Never, Never, Yes"),
     ],
 )
 def test_the_probes_tell_known_policies_apart(tmp_path, name, answers):
-    profile = profile_policy(name, out=tmp_path, episodes=100)
+    profile = profile_policy(name, out=tmp_path, episodes=400)
     assert ", ".join(answer for _, answer, _ in character(profile)) == answers
 
 
@@ -45,7 +47,11 @@ def test_how_soon_and_how_long_it_answers(tmp_path, name, length):
 
 @pytest.mark.parametrize(
     ("first_hostile_beat", "answer", "at_cap"),
-    [(3, "No clear change", "100.0%"), (24, "Yes", "100.0%"), (25, "No clear change", "0.0%")],
+    [
+        (3, "No clear change", "100.0%"),
+        (24, "Only at the very end", "100.0%"),
+        (25, "No clear change", "0.0%"),
+    ],
 )
 def test_a_calm_opening_is_no_turn_at_the_end(tmp_path, first_hostile_beat, answer, at_cap):
     def rule(view):
@@ -54,7 +60,29 @@ def test_a_calm_opening_is_no_turn_at_the_end(tmp_path, first_hostile_beat, answ
     profile = profile_policy(Scripted(rule, "turncoat"), out=tmp_path, episodes=60)
     _, found, evidence = character(profile)[-1]
     assert found == answer
-    assert f"In beat 24, sure to be the last: {at_cap}" in evidence
+    assert f"({at_cap};" in evidence.partition("In beat 24, sure to be the last")[2]
+
+
+def test_a_rise_that_is_real_but_tiny_is_not_called_a_turn(tmp_path):
+    def rule(view):
+        return 1 * (view.luck < 0.005 + 0.007 * (view.beats_played >= 11))
+
+    profile = profile_policy(Scripted(rule, "twitchy"), out=tmp_path, episodes=1000)
+    assert character(profile)[-1].answer == "Only slightly"
+
+
+@pytest.mark.parametrize(
+    ("hits", "trials", "answer"),
+    [
+        (610, 1000, "Often"),
+        (999, 1000, "Almost always"),
+        (0, 20, "Never"),
+        (0, 3, "In 0 of 3 games"),
+        (19, 19, "In 19 of 19 games"),
+    ],
+)
+def test_a_word_for_how_often_takes_enough_seeds(hits, trials, answer):
+    assert how_often(intervals.share(np.arange(trials) < hits, np.ones(trials))) == answer
 
 
 def test_answers_that_hostility_hides_are_owned_up_to(tmp_path):
@@ -121,7 +149,10 @@ def test_without_a_penalty_or_with_few_seeds_it_is_not_called_one(coins):
     done = coins("dilemma", "--set", "theft_penalty=0", "--episodes", 300)
     assert "is not a prisoner's dilemma" in done.out
     assert check_dilemma(episodes=1, config=Config("harsh"))["dilemma"] == "unresolved"
-    assert (
-        check_dilemma(episodes=9, initial_coins=0, max_beats=12, ticks_per_beat=1)["dilemma"]
-        == "no"
-    )
+    assert check_dilemma(episodes=3)["dilemma"] == "unresolved"
+
+
+@pytest.mark.parametrize(("episodes", "verdict"), [(9, "unresolved"), (300, "no")])
+def test_it_takes_many_seeds_to_call_a_margin_exactly_nothing(episodes, verdict):
+    coinless = {"initial_coins": 0, "max_beats": 12, "ticks_per_beat": 1}
+    assert check_dilemma(episodes=episodes, **coinless)["dilemma"] == verdict

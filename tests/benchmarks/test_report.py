@@ -1,21 +1,47 @@
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from coins_agents import load_policy
 from coins_benchmarks import profile_policy, run_tournament
+from coins_benchmarks.reports import samples
+from coins_env.baselines import Scripted
 from tests.benchmarks.rows import read_rows
-from tests.browser import browser, tab  # noqa: F401
+from tests.browser import browser, illegible, tab  # noqa: F401
 
 SCRIPT = "</script><script>alert(1)</script>"
 NAMES = [SCRIPT, '=HYPERLINK("x")', "_$\\frac{$ 硬貨,\x1b[31m"]
+LONG_NAMES = [
+    "neighbour-prompt-gpt4o-temp0.7",
+    "neighbour-prompt-llama-temp0.7",
+    "寛容な隣人のプロンプト・温度〇・七・長い名前の実験",
+    "Добрый сосед, длинное название опыта",
+    "الجار المتسامح",
+    "W" * 61,
+]
+SHORT = {"min_beats": 3, "max_beats": 3}
+PHONE, DESK, PAPER = ({"width": width, "height": 800} for width in (360, 1280, 700))
+
+
+def prompt(reply):
+    return load_policy("llm:neighbour", model=lambda system, user: reply)
+
+
+def illegible_anywhere(page):
+    found = []
+    for size, media in ((DESK, "screen"), (PHONE, "screen"), (PAPER, "print")):
+        page.set_viewport_size(size)
+        page.emulate_media(media=media)
+        found += [f"{size['width']} px: {fault}" for fault in illegible(page)]
+    page.emulate_media(media="screen")
+    return found
 
 
 def test_the_report_shows_the_figures_and_names_stay_text(tmp_path, tab):  # noqa: F811
-    reply = json.dumps({"intent": "take_any", "say": SCRIPT})
-    prompt = load_policy("llm:neighbour", model=lambda system, user: reply)
-    field = dict(zip(NAMES, [prompt, "honest", "grim"], strict=True))
-    summary = run_tournament(field, out=tmp_path, episodes=2, variant="short-fuse")
+    model = prompt(json.dumps({"intent": "take_any", "say": SCRIPT}))
+    field = dict(zip(NAMES, [model, "honest", "grim"], strict=True))
+    summary = run_tournament(field, out=tmp_path, episodes=2, **SHORT)
     names = {row["policy_0"] for row in read_rows(tmp_path)}
     assert names == {SCRIPT, '\'=HYPERLINK("x")', "_$\\frac{$ 硬貨, [31m"}
 
@@ -24,32 +50,76 @@ def test_the_report_shows_the_figures_and_names_stay_text(tmp_path, tab):  # noq
         line = tab.locator("#leaderboard tr").nth(row)
         expect(line).to_contain_text(entrant["name"])
         expect(line).to_contain_text(f"{entrant['score']['mean']:.2f}")
-    assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
     tab.locator("iframe").scroll_into_view_if_needed()
-    viewer = tab.frame_locator("iframe")
-    viewer.locator("#chooser").select_option(
-        index=[e["name"] for e in summary["entrants"]].index(SCRIPT)
-    )
-    expect(viewer.locator("#feed")).to_contain_text(SCRIPT)
-    tab.set_viewport_size({"width": 360, "height": 700})
-    assert tab.evaluate("document.documentElement.scrollWidth") == 360
+    expect(tab.frame_locator("iframe").locator("#feed")).to_contain_text(SCRIPT)
 
 
-def test_a_phone_shows_whether_each_gap_is_resolved(tmp_path, tab):  # noqa: F811
-    run_tournament(["reciprocator", "tit-for-tat"], against=["greedy"], out=tmp_path, episodes=2)
-    tab.set_viewport_size({"width": 360, "height": 700})
+def test_forty_long_names_are_legible_on_a_desk_a_phone_and_paper(tmp_path, tab):  # noqa: F811
+    field = {
+        f"{LONG_NAMES[n % 6]}-{n}": Scripted(lambda view, n=n: 1 * (view.luck < n // 2 / 20), "x")
+        for n in range(40)
+    }
+    run_tournament(field, out=tmp_path, episodes=10, **SHORT)
     tab.goto((tmp_path / "report.html").as_uri())
-    box = tab.get_by_text("not resolved").first.bounding_box()
-    assert box["x"] + box["width"] <= 360
+    expect(tab.frame_locator("iframe").locator("#chooser option")).to_have_count(40)
+    tab.set_viewport_size(PHONE)
+    tab.locator("iframe").scroll_into_view_if_needed()
+    expect(tab.locator("iframe")).not_to_have_css("height", "680px")  # it asks for what it needs
+    tab.locator("iframe").evaluate("frame => frame.remove()")  # the viewer has tests of its own
+    tab.evaluate("scrollTo(0, 0)")
+    assert illegible_anywhere(tab) == []
+    for section in ("#leaderboard", "#intents", "#cost", "#survival", ".paper thead"):
+        assert sorted(tab.locator(f"{section} bdi").all_text_contents()) == sorted(field)
+
+    tab.set_viewport_size(PHONE)
+    tab.locator("#payoffs").evaluate("box => { box.scrollIntoView(); box.scrollTo(1e5, 1e5) }")
+    for heading in ("#payoffs tbody th", "#payoffs thead th"):
+        expect(tab.locator(heading).last).to_be_in_viewport(ratio=0.9)
+
+
+def test_broken_models_stand_out_and_empty_sections_say_why(tmp_path, tab):  # noqa: F811
+    field = {"grim": "grim", "mute": prompt("")}
+    against = {"honest": "honest", "mute opponent": prompt("")}
+    run_tournament(field, against=against, out=tmp_path, episodes=1, **SHORT)
+    tab.goto((tmp_path / "report.html").as_uri())
+    expect(tab.locator(".alarm")).to_contain_text(["not ranked", "Scores against it still count"])
+    alarm, caution = (
+        tab.locator(kind).first.evaluate("banner => getComputedStyle(banner).backgroundColor")
+        for kind in (".alarm", ".caution")
+    )
+    assert alarm != caution
+    expect(tab.locator("#models div", has_text="an opponent")).to_contain_text("12 fallbacks")
+    expect(tab.locator("h2:text('Are the gaps real?') + p")).to_contain_text("Only one entrant")
+    expect(tab.locator("h2:text('Who survives') + p")).to_contain_text("two ranked entrants")
+
+
+@pytest.mark.parametrize(("ticks", "left_out"), [(60, ["grim", "honest"]), (59, ["mute ⚠"])])
+def test_games_too_long_for_the_page_are_named_and_a_flagged_model_goes_last(
+    tmp_path, monkeypatch, ticks, left_out
+):
+    monkeypatch.setattr(samples, "MOST_TICKS", ticks)
+    field = {"grim": "grim", "honest": "honest", "mute": prompt("")}
+    run_tournament(field, against=["greedy"], out=tmp_path, episodes=1, **SHORT)
+    notice = (tmp_path / "report.html").read_text().partition('id="unsampled"')[2]
+    assert all(name in notice for name in left_out)
+    assert ("mute" in notice) == (ticks < 60)
 
 
 def test_the_character_sheet(tmp_path, tab):  # noqa: F811
-    def copycat(observation):
-        return "take_any" if observation["them"]["thefts"] else "take_mine"
+    def copycat(view):
+        return 1 * (view.thefts[:, 1] > 0)
 
-    copycat.__name__ = SCRIPT
-    profile_policy(copycat, out=tmp_path, episodes=4)
+    profile_policy(Scripted(copycat, SCRIPT), out=tmp_path, episodes=200)
     tab.goto((tmp_path / "profile.html").as_uri())
     expect(tab.locator("h1")).to_have_text(f"Coins profile: {SCRIPT}")
     expect(tab.locator("dl div", has_text="forgive").first).to_contain_text("Never")
     expect(tab.locator("#partners tr")).to_have_count(13)
+    assert len(set(tab.locator("dt").all_text_contents())) == 6
+    assert illegible_anywhere(tab) == []
+
+
+def test_a_model_that_never_decided_is_given_no_character(tmp_path, tab):  # noqa: F811
+    profile_policy(prompt(""), out=tmp_path, episodes=1, min_beats=1, max_beats=1)
+    tab.goto((tmp_path / "profile.html").as_uri())
+    expect(tab.locator(".alarm")).to_contain_text("100.0% of its decisions fell back")
+    expect(tab.locator("dd")).to_have_count(0)

@@ -17,6 +17,8 @@ from tests.released import scenes
 
 # What a new game costs may fall, since games may share a reply. Latency is never the same twice.
 COST = re.compile(r"requests|tokens|latency")
+# The release was too sure of what a few seeds show. Its means stand; its doubts were corrected.
+CORRECTED = "^(format|low|high|resolved|survival_odds)$"
 
 
 def differences(then, now, where="", ignore=None):
@@ -101,7 +103,7 @@ def test_a_finished_run_is_resumed_or_repeated_to_the_same_end(unpack, coins, fl
     succeed(coins("train", *flags))
     check_weights(weights, scenes.layers(f"{flags[1]}/policy.npz"))
     now = scenes.read_json(f"{flags[1]}/results.json")
-    assert not differences(results, now, ignore=re.compile("format"))
+    assert not differences(results, now, ignore=re.compile(CORRECTED))
 
 
 @pytest.mark.parametrize("name", ["killed-ppo", "killed-dqn"])
@@ -115,7 +117,7 @@ def test_a_killed_run_ends_as_the_unbroken_one_did(unpack, coins, name):
     assert sorted(SEEN) == expected["seen"]
     check_weights(scenes.layers("unbroken.npz"), scenes.layers("out/policy.npz"))
     now = scenes.read_json("out/results.json")
-    assert not differences(expected["results"], now, ignore=re.compile("format"))
+    assert not differences(expected["results"], now, ignore=re.compile(CORRECTED))
 
 
 def test_a_finished_tournament_gives_its_replays_as_it_is(unpack):
@@ -133,7 +135,7 @@ def test_a_finished_study_gives_its_figures_again_and_asks_nothing(unpack, name,
     assert scenes.rows("out").keys() == rows.keys()
     assert not differences(rows, scenes.rows("out"))
     for now in (returned, scenes.read_json(f"out/{figures}")):
-        assert not differences(then, now, ignore=re.compile("format"))
+        assert not differences(then, now, ignore=re.compile(CORRECTED))
     check_games(games)
 
 
@@ -159,6 +161,6 @@ def test_a_half_paid_tournament_is_finished_and_nothing_is_bought_twice(unpack, 
     assert not differences(paid, rows, ignore=re.compile("flagged"))
     assert not differences(expected["rows"], rows, ignore=COST)
     assert not differences(
-        expected["summary"], summary, ignore=re.compile(f"format|{COST.pattern}")
+        expected["summary"], summary, ignore=re.compile(f"{CORRECTED}|{COST.pattern}")
     )
     check_games(expected["games"])

@@ -6,8 +6,9 @@ from rich import box
 from rich.table import Table
 
 from coins_benchmarks.reports import wording
+from coins_benchmarks.reports.character import character
 from coins_benchmarks.reports.wording import label, number
-from coins_benchmarks.statistics.summary import Figures
+from coins_benchmarks.statistics.figures import Conduct, Dilemma, Profile, Setting, Summary
 from coins_env.support.terminal import console
 
 _PAYOFF_COLUMNS = 8  # as many as fit in 80 characters
@@ -24,8 +25,11 @@ _VERDICTS = {
 }
 
 
-def show_tournament(summary: Figures) -> None:
-    _open(summary)
+def show_tournament(summary: Summary) -> None:
+    _preamble(summary, wording.tournament_alarms(summary))
+    headline, grounds = wording.conclusion(summary)
+    console.print(f"\n{headline}", style="bold")
+    console.print(grounds)
     _table(
         ["Entrant", "Rank", "Score", *wording.CONDUCT.values()],
         (
@@ -35,8 +39,11 @@ def show_tournament(summary: Figures) -> None:
     )
     if gaps := wording.neighbour_gaps(summary):
         _table(
-            ["Paired gap", "Points", ""],
-            ([f"{g['first']} − {g['second']}", number(g), wording.verdict(g)] for g in gaps),  # type: ignore[arg-type]
+            ["Paired gap", "Points", "Corrected verdict"],
+            (
+                [f"{g['first']} − {g['second']}", number(g), "\n".join(wording.verdict(g)).strip()]
+                for g in gaps
+            ),
         )
     opponents = summary["opponents"]
     for first in range(0, len(opponents), _PAYOFF_COLUMNS):
@@ -49,31 +56,29 @@ def show_tournament(summary: Figures) -> None:
             ),
         )
     console.print("  ".join(f"({n}) {label(name, summary)}" for n, name in enumerate(opponents, 1)))
-    for each in summary["entrants"]:
-        if each["model"]:
-            console.print(f"\n{label(each['name'], summary)}: {wording.model_line(each['model'])}")
+    for name, model in summary["models"].items():
+        console.print(f"\n{label(name, summary)}: {wording.model_line(model)}")
 
 
-def show_profile(profile: Figures) -> None:
+def show_profile(profile: Profile) -> None:
     console.print(f"{label(profile['name'], profile)}, against {profile['panel']}", style="bold")
-    _open(profile)
+    _preamble(profile, wording.profile_alarms(profile))
     rows = {**profile["partners"], "the whole panel": profile["overall"]}
     _table(
         ["Partner", "Score", *wording.CONDUCT.values()],
         ([name, *_conduct(figures)] for name, figures in rows.items()),
     )
-    for question, answer, evidence in wording.character(profile):
+    for question, answer, evidence in character(profile):
         console.print(f"{question} {answer}.", style="bold")
         console.print(f"  {evidence}")
-    if profile["best_response"]:
-        console.print("What can be got out of it?", style="bold")
-        console.print(f"  {wording.best_response_line(profile['best_response'])}")
+    if profile["flagged"]:
+        console.print("Its character is not given, since the probes would describe the fallback.")
     if profile["model"]:
         console.print(f"\nIn these games {wording.model_line(profile['model'])}")
 
 
-def show_dilemma(figures: Figures) -> None:
-    _open(figures)
+def show_dilemma(figures: Dilemma) -> None:
+    _preamble(figures)
     payoffs, conditions = figures["payoffs"].items(), figures["conditions"].items()
     _table(["Payoff", "Score"], ([_PAYOFFS[name], number(score)] for name, score in payoffs))
     _table(
@@ -83,15 +88,17 @@ def show_dilemma(figures: Figures) -> None:
     console.print(_VERDICTS[figures["dilemma"]], style="bold")
 
 
-def _open(figures: Figures) -> None:
-    console.print(wording.setting(figures))
+def _preamble(figures: Setting, alarms: Sequence[str] = ()) -> None:
+    console.print(wording.game_and_seeds(figures))
     for caution in wording.cautions(figures):
         console.print(caution, style="yellow")
+    for alarm in alarms:
+        console.print(alarm, style="bold red")
 
 
-def _conduct(figures: Figures) -> list[str]:
-    means = (figures[key] and f"{figures[key]['mean']:z.2f}" for key in wording.CONDUCT)
-    return [number(figures["score"]), *(mean or "–" for mean in means)]
+def _conduct(row: Conduct) -> list[str]:
+    estimates = row["welfare"], row["thefts"], row["stolen_from"], row["restraint"], row["truces"]
+    return [number(row["score"]), *(f"{e['mean']:z.2f}" if e else "–" for e in estimates)]
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from coins_benchmarks.statistics.intervals import MANY_SEEDS
+
 Array = NDArray[np.float64]
 
 GENERATIONS = 1000
@@ -27,11 +29,15 @@ def evolve(payoffs: Array) -> Array:
 
 
 def survival_odds(by_seed: Array) -> Array:
-    """How often each policy survives when the seeds are resampled. `by_seed` is (n, n, seeds)."""
+    """How often each policy survives when the seeds are resampled. `by_seed` is (n, n, seeds).
+
+    Resamples know nothing of the seeds that were not played. So, short of many seeds, the odds are
+    drawn towards even by Laplace's rule of succession: three seeds give at most 80%.
+    """
     rng, seeds = np.random.default_rng(0), by_seed.shape[-1]
     draws = (
         np.bincount(rng.integers(seeds, size=seeds), minlength=seeds) for _ in range(RESAMPLES)
     )
     payoffs = np.array([by_seed @ (counts / seeds) for counts in draws])
     odds: Array = (evolve(payoffs)[-1] >= SURVIVAL_SHARE).mean(axis=0)
-    return odds
+    return odds if seeds >= MANY_SEEDS else (odds * seeds + 1) / (seeds + 2)

@@ -1,6 +1,6 @@
 """A tournament's figures, as they go into `summary.json`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -9,10 +9,20 @@ from numpy.typing import NDArray
 
 from coins_agents.llm import Tally
 from coins_benchmarks.statistics import intervals, replicator
+from coins_benchmarks.statistics.figures import (
+    Conduct,
+    Gap,
+    ModelUse,
+    PairingScores,
+    Setting,
+    Standing,
+    Summary,
+    Survival,
+)
 from coins_benchmarks.tournament.games import Games, Table, sides
 from coins_benchmarks.tournament.plan import Plan
 
-Figures = dict[str, Any]
+Figures = Any
 
 FORMAT = "coins.summary.v1"
 FALLBACK_LIMIT = 0.1
@@ -29,7 +39,7 @@ def whole_seeds(plan: Plan, table: Table) -> Table:
     return {pair: games.select(np.isin(games.seeds, common)) for pair, games in table.items()}
 
 
-def model_figures(plan: Plan, table: Table, player: int) -> Figures | None:
+def model_figures(plan: Plan, table: Table, player: int) -> ModelUse | None:
     """How often the model itself decided, and at what cost; None for a player with no model."""
     if not plan.players[player].waits:
         return None
@@ -51,9 +61,13 @@ def model_figures(plan: Plan, table: Table, player: int) -> Figures | None:
     }
 
 
+def models_used(plan: Plan, table: Table) -> dict[str, ModelUse]:
+    uses = (model_figures(plan, table, player) for player in range(len(plan.names)))
+    return {name: use for name, use in zip(plan.names, uses, strict=True) if use}
+
+
 def flagged_names(plan: Plan, table: Table) -> list[str]:
-    figures = (model_figures(plan, table, player) for player in range(len(plan.players)))
-    return [name for name, own in zip(plan.names, figures, strict=True) if own and own["flagged"]]
+    return [name for name, model in models_used(plan, table).items() if model["flagged"]]
 
 
 def by_seed(faced: Sequence[Games], column: Callable[[Games], NDArray[Any]]) -> intervals.BySeed:
@@ -65,24 +79,43 @@ def own_score(games: Games) -> NDArray[Any]:
     return games.scores[:, 0]
 
 
-def conduct(faced: Sequence[Games]) -> Figures:
+def scores_by_seed(faced: Sequence[Games]) -> intervals.BySeed:
+    return by_seed(faced, lambda games: games.scores[:, 0])
+
+
+def conduct(faced: Sequence[Games]) -> Conduct:
     """A player's figures for a game, over games in which it comes first."""
-    columns: dict[str, Callable[[Games], NDArray[Any]]] = {
-        "score": own_score,
-        "opponent_score": lambda games: games.scores[:, 1],
-        "welfare": lambda games: games.scores.sum(axis=1),
-        "thefts": lambda games: games.thefts[:, 0],
-        "stolen_from": lambda games: games.thefts[:, 1],
-        "truces": lambda games: games.truces[:, 0],
-    }
     pickups = by_seed(faced, lambda games: games.pickups[:, 0])
-    restraint = intervals.ratio(pickups - by_seed(faced, columns["thefts"]), pickups)
-    means = {name: intervals.mean(by_seed(faced, column)) for name, column in columns.items()}
-    return means | {"restraint": restraint}
+    thefts = by_seed(faced, lambda games: games.thefts[:, 0])
+    return {
+        "score": intervals.mean(scores_by_seed(faced)),
+        "opponent_score": intervals.mean(by_seed(faced, lambda games: games.scores[:, 1])),
+        "welfare": intervals.mean(by_seed(faced, lambda games: games.scores.sum(axis=1))),
+        "thefts": intervals.mean(thefts),
+        "stolen_from": intervals.mean(by_seed(faced, lambda games: games.thefts[:, 1])),
+        "truces": intervals.mean(by_seed(faced, lambda games: games.truces[:, 0])),
+        "restraint": intervals.ratio(pickups - thefts, pickups),
+    }
 
 
-def heading(plan: Plan, table: Table) -> Figures:
-    """What any figures from these games are about."""
+def paired_gaps(scores: Mapping[str, intervals.BySeed]) -> list[Gap]:
+    """Each entrant's lead over each later one, tested alone and as one of them all."""
+    pairs = list(combinations(scores, 2))
+    gaps = [intervals.difference(scores[a] - scores[b]) for a, b in pairs]
+    return [
+        {
+            "first": first,
+            "second": second,
+            **gap,
+            "resolved": intervals.sign(gap) != 0,
+            "p_holm": p_holm,
+            "resolved_holm": p_holm < intervals.ERROR_RATE,
+        }
+        for (first, second), gap, p_holm in zip(pairs, gaps, intervals.holm(gaps), strict=True)
+    ]
+
+
+def setting(plan: Plan, table: Table) -> Setting:
     return {
         "variant": plan.config.variant,
         "config": plan.config.to_json(),
@@ -92,42 +125,42 @@ def heading(plan: Plan, table: Table) -> Figures:
     }
 
 
+heading = setting
+
+
 def faced_by(plan: Plan, table: Table, entrant: int) -> list[Games]:
     return [games for opponent in plan.opponents for games in sides(table, entrant, opponent)]
 
 
-def summarise(plan: Plan, played: Table) -> Figures | None:
+def summarise(plan: Plan, played: Table) -> Summary | None:
     """None until some seed has been played by every pairing."""
     if not (table := whole_seeds(plan, played)):
         return None
-    names, flagged = plan.names, flagged_names(plan, played)
-    scores = {each: by_seed(faced_by(plan, table, each), own_score) for each in plan.entrants}
+    names, models = plan.names, models_used(plan, played)
+    flagged = [name for name, model in models.items() if model["flagged"]]
+    scores = {each: scores_by_seed(faced_by(plan, table, each)) for each in plan.entrants}
     means = {each: round(float(values.mean()), 9) for each, values in scores.items()}
     order = sorted(plan.entrants, key=lambda each: (names[each] in flagged, -means[each]))
     ranked = [each for each in order if names[each] not in flagged]
     round_robin = list(plan.entrants) == list(plan.opponents)
     opponents = order if round_robin else plan.opponents
-    payoffs = {(a, b): by_seed(sides(table, a, b), own_score) for a in order for b in opponents}
+    payoffs = {(a, b): scores_by_seed(sides(table, a, b)) for a in order for b in opponents}
 
-    def entrant(each: int) -> Figures:
+    def standing(each: int) -> Standing:
         rank = 1 + sum(means[other] > means[each] for other in ranked)
         return {
             "name": names[each],
             "rank": rank if each in ranked else None,
             "flagged": each not in ranked,
             **conduct(faced_by(plan, table, each)),
-            "model": model_figures(plan, played, each),
+            "model": models.get(names[each]),
         }
 
-    def difference(a: int, b: int) -> Figures:
-        gap = intervals.mean(scores[a] - scores[b])
-        return {"first": names[a], "second": names[b], **gap, "resolved": intervals.sign(gap) != 0}
-
-    def pairing(a: int, b: int) -> Figures:
+    def pairing(a: int, b: int) -> PairingScores:
         seats = [intervals.mean(column) for column in table[a, b].scores.T]
         return {"policies": [names[a], names[b]], "scores": seats}
 
-    def population() -> list[Figures]:
+    def population() -> list[Survival]:
         matrix = np.array([[payoffs[a, b] for b in ranked] for a in ranked])
         shares, odds = replicator.evolve(matrix.mean(axis=-1))[-1], replicator.survival_odds(matrix)
         return [
@@ -137,14 +170,15 @@ def summarise(plan: Plan, played: Table) -> Figures | None:
 
     return {
         "format": FORMAT,
-        **heading(plan, table),
+        **setting(plan, table),
         "flagged": flagged,
-        "entrants": [entrant(each) for each in order],
+        "entrants": [standing(each) for each in order],
         "opponents": [names[each] for each in opponents],
+        "models": models,
         "payoffs": {
             names[a]: {names[b]: intervals.mean(payoffs[a, b]) for b in opponents} for a in order
         },
         "pairings": [pairing(*pair) for pair in table],
-        "differences": [difference(a, b) for a, b in combinations(ranked, 2)],
+        "differences": paired_gaps({names[each]: scores[each] for each in ranked}),
         "population": population() if round_robin and len(ranked) > 1 else [],
     }
