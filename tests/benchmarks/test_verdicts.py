@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from coins_agents import load_policy
-from coins_agents.series import play_series
+from coins_agents import play_many
 from coins_benchmarks import run_tournament
 from coins_benchmarks.reports import wording
 from coins_benchmarks.statistics import intervals
 from coins_benchmarks.statistics.summary import paired_gaps
-from coins_env import Config
 from coins_env.baselines import Scripted
 
 
@@ -19,7 +17,7 @@ def equal_entrants(hostility, seeds):
 
     def scores(shift):
         clone = Scripted(lambda view: 1 * (view.luck * 7919**0.5 * 3**shift % 1 < hostility), "c")
-        return play_series(clone, load_policy("honest"), Config(), np.arange(seeds)).scores[:, 0]
+        return play_many(clone, "honest", seeds=range(seeds)).scores[:, 0]
 
     return np.array([scores(shift) for shift in range(10)])
 
