@@ -4,9 +4,11 @@ import pytest
 from playwright.sync_api import expect
 
 from coins_agents import load_policy
+from coins_agents.llm.prices import money
 from coins_benchmarks import profile_policy, run_tournament
 from coins_benchmarks.reports import samples
 from coins_env.baselines import Scripted
+from tests.agents.model_server import INPUT_TOKENS, OUTPUT_TOKENS, ModelServer
 from tests.benchmarks.rows import read_rows
 from tests.browser import browser, illegible, tab  # noqa: F401
 
@@ -91,6 +93,22 @@ def test_broken_models_stand_out_and_empty_sections_say_why(tmp_path, tab):  # n
     expect(tab.locator("#models div", has_text="an opponent")).to_contain_text("12 fallbacks")
     expect(tab.locator("h2:text('Are the gaps real?') + p")).to_contain_text("Only one entrant")
     expect(tab.locator("h2:text('Who survives') + p")).to_contain_text("two ranked entrants")
+
+
+def test_a_model_is_shown_with_its_dollars_and_its_transcript(tmp_path, tab):  # noqa: F811
+    with ModelServer('<think>Nobody has stolen.</think>{"intent": "take_mine"}') as server:
+        options = {"model": "openai:stand-in", "base_url": f"{server.url}/v1", "price": "100,500"}
+        field = {"calm": load_policy("llm:neighbour", **options)}
+        against = ["honest", "tit-for-tat"]
+        summary = run_tournament(field, against=against, out=tmp_path, episodes=1, **SHORT)
+    model, sent = summary["models"]["calm"], len(server.requests)
+    dollars = sent * (100 * INPUT_TOKENS + 500 * OUTPUT_TOKENS) / 1e6
+    assert (model["requests"], model["requests_saved"]) == (sent, 12 - sent)
+    assert model["dollars"] == pytest.approx(dollars)
+
+    tab.goto((tmp_path / "report.html").as_uri())
+    expect(tab.locator("#leaderboard")).to_contain_text(money(dollars))
+    expect(tab.locator("#models")).to_contain_text(f"saved {12 - sent} requests")
 
 
 @pytest.mark.parametrize(("ticks", "left_out"), [(60, ["grim", "honest"]), (59, ["mute ⚠"])])

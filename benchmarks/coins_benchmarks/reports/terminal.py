@@ -57,7 +57,7 @@ def show_tournament(summary: Summary) -> None:
         )
     console.print("  ".join(f"({n}) {label(name, summary)}" for n, name in enumerate(opponents, 1)))
     for name, model in summary["models"].items():
-        console.print(f"\n{label(name, summary)}: {wording.model_line(model)}")
+        console.print(f"\n{label(name, summary)}: {wording.model_report(model)}")
 
 
 def show_profile(profile: Profile) -> None:
@@ -74,7 +74,7 @@ def show_profile(profile: Profile) -> None:
     if profile["flagged"]:
         console.print("Its character is not given, since the probes would describe the fallback.")
     if profile["model"]:
-        console.print(f"\nIn these games {wording.model_line(profile['model'])}")
+        console.print(f"\nIn these games {wording.model_report(profile['model'])}")
 
 
 def show_dilemma(figures: Dilemma) -> None:

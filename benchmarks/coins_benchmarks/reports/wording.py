@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+from coins_agents.llm.prices import money
 from coins_benchmarks.statistics.figures import Gap, ModelUse, Profile, Setting, Summary
 from coins_benchmarks.statistics.intervals import FEW_SEEDS, Estimate, Share
 from coins_benchmarks.statistics.summary import FALLBACK_LIMIT
@@ -109,15 +110,33 @@ def _alarm(name: str, model: ModelUse) -> str:
     )
 
 
-def model_line(model: ModelUse) -> str:
+def cost(model: ModelUse) -> str:
+    if model["dollars"] is None:
+        return "no known price"
+    left_out = f" and {counted(model['unpriced'], 'unpriced request')}" if model["unpriced"] else ""
+    return money(model["dollars"]) + left_out
+
+
+def model_report(model: ModelUse) -> str:
+    """Who decided and what it cost, to follow a name or "In these games"."""
     failures = ", ".join(f"{count:,} {kind}" for kind, count in model["failures"].items())
+    cached, reasoning = (
+        f" ({count:,} {kind})" if count else ""
+        for count, kind in (
+            (model["cached_tokens"], "cached"),
+            (model["reasoning_tokens"], "reasoning"),
+        )
+    )
     return (
         f"the model made {model['own']:,} of {model['decisions']:,} decisions "
-        f"({percent(model['own_share'])}), with {counted(model['fallbacks'], 'fallback')}; "
-        f"{counted(model['requests'], 'request')}, "
-        f"{model['input_tokens']:,} tokens in and {model['output_tokens']:,} out, "
-        f"{model['mean_latency_ms'] / 1000:.2f} s a decision"
-    ) + (f"; failed attempts: {failures}." if failures else ".")
+        f"({percent(model['own_share'])}), with {counted(model['fallbacks'], 'fallback')}, "
+        f"in {model['mean_latency_ms'] / 1000:.2f} s each. "
+        + (f"Failed attempts: {failures}. " if failures else "")
+        + f"Cost: {cost(model)}, for {counted(model['requests'], 'request')} with "
+        f"{model['input_tokens']:,} tokens in{cached} "
+        f"and {model['output_tokens']:,} out{reasoning}. "
+        f"Sharing replies between games saved {counted(model['requests_saved'], 'request')}."
+    )
 
 
 def conclusion(summary: Summary) -> tuple[str, str]:

@@ -39,9 +39,14 @@ class ModelUse(TypedDict):
     retried: int
     fallbacks: int
     failures: dict[str, int]  # failed attempts, by kind
-    requests: int
+    requests: int  # here and in tokens and dollars, a reply that games shared counts once
+    requests_saved: int  # by that sharing
     input_tokens: int
+    cached_tokens: int  # among the input tokens
     output_tokens: int
+    reasoning_tokens: int  # among the output tokens
+    dollars: float | None  # None if no price is known
+    unpriced: int  # the requests that `dollars` leaves out
     mean_latency_ms: float
 
 

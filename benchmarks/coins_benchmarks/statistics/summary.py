@@ -43,21 +43,27 @@ def model_figures(plan: Plan, table: Table, player: int) -> ModelUse | None:
     """How often the model itself decided, and at what cost; None for a player with no model."""
     if not plan.players[player].waits:
         return None
-    seated = [g.tallies[:, s] for pair, g in table.items() for s in (0, 1) if pair[s] == player]
-    total = sum((each for tallies in seated for each in tallies), Tally())
-    decisions = max(total.decisions, 1)
+    seats = [(g, seat) for pair, g in table.items() for seat in (0, 1) if pair[seat] == player]
+    used = sum((each for games, seat in seats for each in games.tallies[:, seat]), Tally())
+    bought = sum((each for games, seat in seats for each in games.tallies[:, seat]), Tally())
+    decisions = max(used.decisions, 1)
     return {
-        "flagged": total.fallbacks > FALLBACK_LIMIT * total.decisions,
-        "decisions": total.decisions,
-        "own": total.own,
-        "own_share": total.own / decisions,
-        "retried": total.retried,
-        "fallbacks": total.fallbacks,
-        "failures": dict(total.failures),
-        "requests": total.requests,
-        "input_tokens": total.input_tokens,
-        "output_tokens": total.output_tokens,
-        "mean_latency_ms": total.latency_ms / decisions,
+        "flagged": used.fallbacks > FALLBACK_LIMIT * used.decisions,
+        "decisions": used.decisions,
+        "own": used.own,
+        "own_share": used.own / decisions,
+        "retried": used.retried,
+        "fallbacks": used.fallbacks,
+        "failures": dict(used.failures),
+        "requests": bought.requests,
+        "requests_saved": used.requests - bought.requests,
+        "input_tokens": bought.input_tokens,
+        "cached_tokens": bought.cached_tokens,
+        "output_tokens": bought.output_tokens,
+        "reasoning_tokens": bought.reasoning_tokens,
+        "dollars": bought.dollars if bought.priced else None,
+        "unpriced": bought.requests - bought.priced,
+        "mean_latency_ms": used.latency_ms / decisions,
     }
 
 
