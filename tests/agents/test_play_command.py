@@ -13,7 +13,7 @@ import pytest
 from coins_agents import play
 from coins_env import read_replay, verify_replay
 from coins_env.support.terminal import console
-from tests.agents.model_server import STALL, VALID, ModelServer, Status
+from tests.agents.model_server import STALL, VALID, ModelServer, Status, Thought
 from tests.agents.prompting import orders_of
 
 THREE_BEATS = ("--set", "min_beats=3", "--set", "max_beats=3")
@@ -198,3 +198,12 @@ def test_a_person_who_leaves_at_once_leaves_no_replay(coins, typing):
 
 def test_two_people_cannot_share_a_terminal(coins):
     assert "Only one seat" in coins("play", "human", "human").err
+
+
+def test_the_account_gives_dollars_and_names_the_flag_for_cut_offs(coins):
+    with ModelServer([Thought("hm", None), VALID]) as server:
+        flags = *THREE_BEATS, *server.flags(), "--price", "100,1000"
+        said = " ".join(coins("play", "llm:sheriff", "greedy", *flags).out.split())
+    assert "Tokens: 300 in, 30 out. Cost: $0.0600." in said
+    assert "cut off by the length limit: 1. Raise --max-tokens." in said
+    assert "--lenient" not in said

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from coins_agents.llm import tally
+from coins_agents.llm import Tally, tally
+from coins_agents.llm.prices import money
 from coins_env import Order
 from coins_env.arena import ALIASES, PAINT
 from coins_env.drawing.look import ENDINGS
@@ -17,6 +18,7 @@ _ADVICE = {
     "invalid": "Against invalid replies, see --transcript, --lenient and --reply-schema.",
     "timeout": "A slow model needs a longer --request-timeout.",
     "throttled": "To stay within a quota, set --requests-per-minute.",
+    "error": "To wait for a failing service instead of falling back, set --patience.",
 }
 
 
@@ -83,7 +85,7 @@ def model_accounts(replay: Replay) -> Iterator[Text]:
             f", {count.latency_ms / max(count.requests, 1) / 1000:.2f} s each.",
         )
         if count.input_tokens:
-            text.append(f" Tokens: {count.input_tokens:,} in, {count.output_tokens:,} out.")
+            text.append(_bill(count))
         if kinds := [f"{times} {kind}" for kind, times in count.failures.most_common()]:
             text.append(f" Failed: {', '.join(kinds)}.")
         yield text
@@ -93,7 +95,22 @@ def advice(replay: Replay) -> list[Text]:
     """The flags of `coins play` that could have prevented its fallbacks."""
     counts = [tally(replay, seat) for seat in (0, 1)]
     kinds = {kind for count in counts if count.fallbacks for kind in count.failures}
-    return [Text(hint) for kind, hint in _ADVICE.items() if kind in kinds]
+    hints = [hint for kind, hint in _ADVICE.items() if kind in kinds]
+    attempts = (each for event in replay["events"] for each in event.get("attempts", ()))
+    if cut_offs := sum("cutOff" in attempt for attempt in attempts):
+        only_those = cut_offs == sum(count.failures["invalid"] for count in counts)
+        hints = [hint for hint in hints if not (only_those and hint == _ADVICE["invalid"])]
+        hints.append(f"Replies cut off by the length limit: {cut_offs}. Raise --max-tokens.")
+    return [Text(hint) for hint in hints]
+
+
+def _bill(count: Tally) -> str:
+    cached = f" ({count.cached_tokens:,} cached)" if count.cached_tokens else ""
+    thought = f" ({count.reasoning_tokens:,} reasoning)" if count.reasoning_tokens else ""
+    cost = f" Cost: {money(count.dollars)}." if count.priced else ""
+    return (
+        f" Tokens: {count.input_tokens:,} in{cached}, {count.output_tokens:,} out{thought}.{cost}"
+    )
 
 
 def _title(seat: int, names: Sequence[str]) -> Text:
