@@ -3,13 +3,15 @@
 import contextlib
 import json
 import pickle
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from coins_agents import load_policy, play
-from coins_agents.llm import Tally, client, tally
+from coins_agents.llm import ModelOptions, PromptPolicy, Tally, tally
 from coins_agents.llm.ledger import BudgetSpent, Ledger, NotBought, Stopped, stored_spending
 from coins_agents.llm.meter import Metered, read_transcript
 from coins_agents.llm.store import Store
@@ -17,16 +19,12 @@ from coins_env import CoinsError, Intent, Order, Policy, View
 from tests.agents.model_server import HANG_UP, HTML, ROUTES, VALID, ModelServer, Status, Thought
 from tests.agents.prompting import beats, failures_of, orders_of, view_of
 
+pytestmark = pytest.mark.usefixtures("short_pauses")
+
 
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "replies.sqlite"
-
-
-@pytest.fixture(autouse=True)
-def _short_pauses(monkeypatch):
-    monkeypatch.setattr(client, "FIRST_PAUSE", 0.001)
-    monkeypatch.setattr(client, "QUOTA_PAUSE", 0.001)
 
 
 class Counting:
@@ -235,6 +233,7 @@ def test_the_cost_limit_is_never_passed(path, answer):
         with pytest.raises(BudgetSpent, match=r"\$2.00"):
             Metered(policy, "A", ledger)(view_of(30))
     assert server.most_in_flight <= 4
+    assert ledger.stopped_by == "A"
     assert len(server.requests) == (8 if answer is VALID else 4)
     assert stored_spending(path).dollars == pytest.approx(1.6 if answer is VALID else 0)
 
@@ -333,9 +332,10 @@ def test_an_adopted_order_is_not_bought_and_replaces_no_reply(path):
         (lambda data: data[:-4096], 10),
         (lambda data: data[: 4096 * 12] + b"\xff" * 4096 + data[4096 * 13 :], 10),
         (lambda data: data.replace(b"take_mine\\", b"take_MINE\\", 1), 1),
+        (lambda data: data.replace(b"checksum INTEGER", b"checkSUN INTEGER"), 0),
         (lambda data: b"not a database" * 99, 60),
     ],
-    ids=["cut short", "a bad page", "a changed reply", "overwritten"],
+    ids=["cut short", "a bad page", "a changed reply", "a changed column", "overwritten"],
 )
 def test_a_damaged_store_is_named_and_costs_only_what_was_damaged(path, caplog, damage, most_lost):
     def bought():
@@ -345,7 +345,7 @@ def test_a_damaged_store_is_named_and_costs_only_what_was_damaged(path, caplog, 
 
     bought()
     path.write_bytes(damage(path.read_bytes()))
-    assert 1 <= bought() <= most_lost
+    assert min(1, most_lost) <= bought() <= most_lost
     assert str(path) in caplog.text
     assert bought() == 0
 
@@ -357,3 +357,13 @@ def test_a_store_from_a_newer_version_is_left_alone(path):
     with pytest.raises(CoinsError, match="newer coins-env"):
         run(path, Counting().policy())
     assert path.read_bytes() == newer
+
+
+def test_a_store_of_version_1_still_answers_its_game(path):
+    """If this fails, a key has changed, and every user would buy their replies again."""
+    shutil.copy(Path(__file__).with_name("data") / "replies-v1.sqlite", path)
+    policy = PromptPolicy("Be fair.", ModelOptions(model="openai:stand-in", temperature=0))
+    replay, seat, _ = run(path, policy, count=2, buy=False)
+    assert [order["intent"] for order in orders_of(replay)] == ["guard", "take_mine"]
+    assert read_transcript(path, seat.decisions(7))[0]["thinking"] == "Mine first."
+    assert stored_spending(path).dollars == pytest.approx(0.0003)

@@ -6,7 +6,7 @@ import reprlib
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -36,9 +36,10 @@ class NotBought(Stopped):
     beat: int
     dollars: float | None  # an estimate for one request; None if no price is known
     reusable: bool  # by a later process: false for a model function with no identity
+    max_in_flight: int
 
     def __post_init__(self) -> None:
-        self.args = self.entrant, self.model, self.beat, self.dollars, self.reusable  # for pickle
+        self.args = astuple(self)  # for pickle
 
     def __str__(self) -> str:
         return f"{self.entrant!r} has no stored reply from {self.model} for beat {self.beat}."
@@ -71,6 +72,15 @@ class Spending:
         )
 
 
+def check_limits(max_requests: int | None, max_cost: float | None) -> None:
+    """Either may be None, for no limit."""
+    if max_requests is not None:
+        check_int("max_requests", max_requests, 0, 10**9)
+    is_number = isinstance(max_cost, int | float) and not isinstance(max_cost, bool)
+    if max_cost is not None and not (is_number and 0 <= max_cost < math.inf):
+        raise CoinsError(f"max_cost must be 0 or more dollars, not {reprlib.repr(max_cost)}.")
+
+
 def stored_spending(path: AnyPath) -> Spending:
     """What all the replies in a store cost. Requests that failed are not stored."""
     total = Spending()
@@ -90,13 +100,10 @@ class Ledger:
     def __init__(
         self, path: AnyPath, max_requests: int | None = None, max_cost: float | None = None
     ) -> None:
-        if max_requests is not None:
-            max_requests = check_int("max_requests", max_requests, 0, 10**9)
-        is_number = isinstance(max_cost, int | float) and not isinstance(max_cost, bool)
-        if max_cost is not None and not (is_number and 0 <= max_cost < math.inf):
-            raise CoinsError(f"max_cost must be 0 or more dollars, not {reprlib.repr(max_cost)}.")
+        check_limits(max_requests, max_cost)
         self.max_requests, self.max_cost = max_requests, max_cost
         self.spending = Spending()
+        self.stopped_by: str | None = None  # the entrant whose purchase failed first
         self._store = Store(path)
         self._store.repair()
         self._changed = threading.Condition()
@@ -190,7 +197,10 @@ class Ledger:
                 self._store.save(question, reply)
             return reply
         except BaseException as error:
-            self.stop(error)
+            with self._changed:
+                if not self._reason:
+                    self.stopped_by = question.entrant or None
+                self.stop(error)
             raise
         finally:
             with self._changed:

@@ -42,11 +42,8 @@ class Metered(Policy):
 
     def __init__(self, policy: Policy, name: str, ledger: Ledger | None, buy: bool = True) -> None:
         self.policy, self.name, self.ledger, self.buy = policy, name, ledger, buy
-        self.identity, self.waits = (
-            getattr(policy, "identity", None),
-            getattr(policy, "waits", False),
-        )
-        self.memory_size = getattr(policy, "memory_size", 0)
+        self.identity, self.waits = policy.identity, policy.waits
+        self.memory_size = policy.memory_size
         # By seat and beats played, and then by the luck of that decision.
         self.made: dict[tuple[int, int], dict[float, list[Decision]]] = defaultdict(dict)
 

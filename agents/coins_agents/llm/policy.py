@@ -163,7 +163,8 @@ class PromptPolicy(Policy):
         if reply is None:
             dollars = self._client.price.estimate(prompt) if self._client.price else None
             names = tab.call.meter.name, self._client.name
-            raise NotBought(*names, seen["beat"], dollars, reusable=self.identity is not None)
+            reusable = self.identity is not None
+            raise NotBought(*names, seen["beat"], dollars, reusable, self.options.max_in_flight)
         return Attempt.read(prompt, reply, lenient, question.key)
 
     def _model_facts(self) -> dict[str, Any]:

@@ -31,6 +31,11 @@ CREATE INDEX IF NOT EXISTS replies_by_key ON replies (key);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
+_FIND = """
+SELECT coalesce(text, ''), user, reply, checksum FROM replies
+LEFT JOIN system_texts ON digest = system WHERE key = ? ORDER BY replies.rowid DESC
+"""
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _SMALLEST_ROW = 200  # bytes
 
 
@@ -58,9 +63,7 @@ class Store:
 
     def find(self, key: str) -> tuple[Prompt, Completion] | None:
         """The latest reply under `key`."""
-        query = """SELECT coalesce(text, ''), user, reply, checksum FROM replies
-            LEFT JOIN system_texts ON digest = system WHERE key = ? ORDER BY replies.rowid DESC"""
-        for system, user, reply, checksum in self._read(query, key):
+        for system, user, reply, checksum in self._read(_FIND, key):
             if checksum == _checksum(key, reply):
                 return Prompt(system, user), _completion(reply)
             log.warning("%s holds a damaged reply, which counts as missing.", self.path)
@@ -117,11 +120,15 @@ class Store:
     def _is_sound(self) -> bool:
         with self._naming_errors("read"), contextlib.closing(_connect(self.path)) as db:
             try:
+                if db.execute("PRAGMA user_version").fetchone() == (VERSION,):
+                    db.execute(_FIND, [""])  # a damaged name of a column passes the check below
                 return bool(db.execute("PRAGMA quick_check(1)").fetchone() == ("ok",))
-            except sqlite3.OperationalError:  # a lock or a permission, and no damage
-                raise
-            except (sqlite3.DatabaseError, UnicodeDecodeError):
+            except UnicodeDecodeError:
                 return False
+            except sqlite3.DatabaseError as error:
+                if error.sqlite_errorcode & 0xFF in _DAMAGE:
+                    return False
+                raise  # a lock or a permission, for instance
 
     def _read(self, query: str, *values: str) -> Iterator[tuple[Any, ...]]:
         with self._naming_errors("read"):
@@ -138,7 +145,8 @@ class Store:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            raise CoinsError(f"Cannot {action} {self.path}: {error}.") from None
+            hint = " The disk may be full." if "I/O" in str(error) else ""
+            raise CoinsError(f"Cannot {action} {self.path}: {error}.{hint}") from None
 
 
 def _connect(path: Path) -> sqlite3.Connection:
