@@ -7,10 +7,10 @@ ENV NUMBA_CPU_NAME=generic PYTHONUNBUFFERED=1
 COPY . /src
 RUN pip install --no-cache-dir '/src[host]' \
     && ln -s /usr/local/bin/coins /usr/local/bin/coins-player /bin/ \
-    && coins play reciprocator reciprocator --json
+    && coins play champion reciprocator --json
 
 # It stays root, since Coworld's local runner mounts a folder that only its owner may write to.
 WORKDIR /game
-ENV COGAME_HOST=0.0.0.0 COGAME_PORT=8080
+ENV COGAME_HOST=0.0.0.0 COGAME_PORT=8080 COINS_PLAYER_PROTOCOL=coins.player.v2
 EXPOSE 8080
 CMD ["/bin/coins", "serve"]

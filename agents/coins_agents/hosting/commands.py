@@ -32,6 +32,14 @@ def serve(
     variant: Annotated[
         str | None, typer.Option(help=f"In place of the config's: {', '.join(VARIANTS)}.")
     ] = None,
+    player_protocol: Annotated[
+        str | None,
+        typer.Option(
+            envvar="COINS_PLAYER_PROTOCOL",
+            metavar="NAME",
+            help="What `welcome` says: coins.player.v1, the default, or coins.player.v2.",
+        ),
+    ] = None,
     results: Annotated[
         str | None, _place("COGAME_RESULTS_URI", "Where the results go; else under runs/.")
     ] = None,
@@ -50,7 +58,7 @@ def serve(
     from coins_agents.hosting.launch import launch_game, launch_replay
     from coins_agents.hosting.logs import public_log
 
-    overrides = {"seed": seed, "variant": variant}
+    overrides = {"seed": seed, "variant": variant, "player_protocol": player_protocol}
     with public_log():
         if load_replay:
             asyncio.run(launch_replay(host, port, load_replay))

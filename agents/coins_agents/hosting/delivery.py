@@ -5,13 +5,13 @@ import secrets
 import time
 from pathlib import Path
 
-from coins_agents.hosting.link import encode
+from coins_agents.hosting.connection import encode
 from coins_agents.hosting.logs import log
 from coins_agents.hosting.places import File, Place
 from coins_env import CoinsError
 from coins_env.replays.replay import Replay
 
-HURRIED_SECONDS = 4.0  # that each upload may still take once the host is told to stop
+SECONDS_AFTER_STOP = 4.0  # that each upload may still take once the host is told to stop
 
 
 class Delivery:
@@ -47,7 +47,7 @@ async def _write(place: Place, text: str, stop: asyncio.Future[None]) -> bool:
     writing = asyncio.create_task(place.write(text))
     await asyncio.wait([writing, stop], return_when=asyncio.FIRST_COMPLETED)
     try:
-        await asyncio.wait_for(writing, HURRIED_SECONDS)
+        await asyncio.wait_for(writing, SECONDS_AFTER_STOP)
     except TimeoutError:
         log.error("Gave up sending the %s to %s: the host is stopping.", place.what, place)
     except (CoinsError, OSError) as error:

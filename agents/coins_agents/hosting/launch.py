@@ -15,7 +15,7 @@ from coins_agents.hosting import settings as config_file
 from coins_agents.hosting.delivery import Delivery
 from coins_agents.hosting.model import choose_model
 from coins_agents.hosting.places import Place, place_of
-from coins_agents.hosting.server import Door, host_game, host_replay, stop_signal
+from coins_agents.hosting.server import Listener, host_game, host_replay, stop_signal
 from coins_agents.hosting.settings import Settings
 from coins_env import CoinsError
 from coins_env.replays import replay_file
@@ -49,8 +49,8 @@ async def launch_game(
             _target("replay", replay, "COGAME_SAVE_REPLAY_METHOD"),
             _target("results", results, "COGAME_RESULTS_METHOD"),
         )
-    door = Door(host, port, partial(_invite, made_tokens))
-    return await host_game(door, settings, model, delivery, stop_signal())
+    listener = Listener(host, port, partial(_print_invitation, made_tokens))
+    return await host_game(listener, settings, model, delivery, stop_signal())
 
 
 async def launch_replay(host: str, port: int, where: str) -> None:
@@ -58,8 +58,10 @@ async def launch_replay(host: str, port: int, where: str) -> None:
         place = place_of("replay", where)
         replay = replay_file.parse_replay(await place.read(replay_file.MAX_BYTES), str(place))
         replay_file.verify_replay(replay)  # so whatever is drawn is whole, and true
-    door = Door(host, port, lambda address: console.print(f"Watch at {address}/client/replay"))
-    await host_replay(door, replay, stop_signal())
+    listener = Listener(
+        host, port, lambda address: console.print(f"Watch at {address}/client/replay")
+    )
+    await host_replay(listener, replay, stop_signal())
 
 
 @contextlib.contextmanager
@@ -76,7 +78,7 @@ def _target(what: str, where: str | None, method_variable: str) -> Place | None:
     return place_of(what, where, os.environ.get(method_variable) or "PUT") if where else None
 
 
-def _invite(made_tokens: Sequence[str], address: URL) -> None:
+def _print_invitation(made_tokens: Sequence[str], address: URL) -> None:
     """Tokens that came in a config are never shown: their owner has them."""
     console.print(f"Watch at {address}/client/global")
     if not made_tokens:
@@ -86,5 +88,6 @@ def _invite(made_tokens: Sequence[str], address: URL) -> None:
         url = address.with_scheme("ws").with_path("/player").with_query(slot=slot, token=token)
         console.print(f"  COWORLD_PLAYER_WS_URL={shlex.quote(str(url))} {policy} coins-player")
     console.print(
-        "\nTo have a model play, set PLAYER_PROMPT='your strategy' in place of PLAYER_SCRIPTED.\n"
+        "\nIn place of PLAYER_SCRIPTED, set PLAYER_POLICY=champion or any other policy spec,\n"
+        "or PLAYER_PROMPT='your strategy' for this host's model to play.\n"
     )

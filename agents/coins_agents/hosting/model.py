@@ -10,6 +10,7 @@ from coins_agents.llm import ModelOptions, PromptPolicy
 
 BEDROCK_DEFAULT = "us.anthropic.claude-haiku-4-5-20251001-v1:0"
 COWORLD_DEFAULT = "anthropic/claude-haiku-4.5"
+ORIGINAL_DEFAULT = "claude-haiku-4-5"  # in the original's configs; neither service knows that name
 # The platform's cap for each slot. Its league's prompts were written for a lenient host.
 _ON_COWORLD = {"requests_per_minute": 30, "lenient": True}
 
@@ -33,7 +34,10 @@ def choose_model(settings: Settings, flags: Mapping[str, Any]) -> Model:
         if gateway
         else ("bedrock", "BEDROCK_MODEL", BEDROCK_DEFAULT)
     )
-    name = (flags.get("model") or _variable(variable) or settings.model or default).strip()
+    configured = (
+        "" if settings.model.strip().lower() == ORIGINAL_DEFAULT else settings.model.strip()
+    )
+    name = (flags.get("model") or _variable(variable) or configured or default).strip()
     if not name.lower().startswith(("bedrock:", "openai:")):
         name = f"{service}:{name}"
     platform = {} if "base_url" in flags else _platform_options(name, gateway)

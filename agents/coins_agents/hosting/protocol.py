@@ -1,20 +1,26 @@
-"""`coins.player.v1`: the frames that a host and a player send each other."""
+"""The frames that a host and a player send each other, in `coins.player.v1` and `v2`."""
 
 import json
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, StrictInt, ValidationError
 
+from coins_agents.llm.backend import AttemptError
+from coins_agents.llm.prompt import compose
+from coins_agents.llm.reply import parse_reply
 from coins_agents.llm.strategy import STRATEGY_LIMIT, tidy_strategy
-from coins_env import CoinsError, Config
+from coins_env import CoinsError, Config, Order, View
 from coins_env.arena import ALIASES, COLOURS
 from coins_env.baselines import BASELINES
-from coins_env.observations.json_observation import PROTOCOL
+from coins_env.intents import INTENT_NAMES
 from coins_env.support.errors import first_problem, one_of
 from coins_env.support.text import printable
 
+V2 = "coins.player.v2"
 LABEL_LIMIT = 64
 STAND_IN = "reciprocator"  # plays any seat that has no other policy
+OPEN_STRATEGY = "Score as many points as you can."  # in the `messages` of an `observation`
+_UNOBSERVED = ("punishThreshold", "punishBeats", "truceBeats")  # the JSON observation lacks them
 _NICKNAMES = {
     **dict.fromkeys(("1", "true", "yes", "recip"), "reciprocator"),
     **dict.fromkeys(("tft", "titfortat", "tit_for_tat"), "tit-for-tat"),
@@ -28,42 +34,24 @@ def baseline_named(name: str) -> str:
     return one_of("baseline", _NICKNAMES.get(name.strip().lower(), name), BASELINES)
 
 
-class _PromptFrame(BaseModel):
-    type: Literal["prompt"]
-    prompt: str | None = None
-    scripted: str | bool | int | None = None
-    policy: str | None = None
-
-
 class Entry(NamedTuple):
     """What a player enters for its seat. Any part may be empty."""
 
     prompt: str = ""
     scripted: str = ""
     label: str = ""
+    external: bool = False  # the player makes its own decisions
 
     @classmethod
-    def of(cls, prompt: str, scripted: str, label: str) -> "Entry":
+    def of(cls, prompt: str, scripted: str, label: str, external: bool = False) -> "Entry":
         """Tidied, and cut to the limits."""
         prompt = prompt.strip()[:STRATEGY_LIMIT]
         prompt = tidy_strategy(prompt) if printable(prompt).strip() else ""
-        return cls(prompt, scripted.strip(), printable(label.strip()[:LABEL_LIMIT]))
-
-    @classmethod
-    def from_frame(cls, data: str | bytes) -> "Entry":
-        """Raises CoinsError, whose message quotes nothing of the frame: it may hold a prompt."""
-        if not isinstance(data, str):
-            raise CoinsError("it is binary")
-        try:
-            frame = _PromptFrame.model_validate(json.loads(data))
-        except ValidationError as error:
-            problem = first_problem(error) if error.errors()[0]["loc"] else "it is not an object"
-            raise CoinsError(problem) from None
-        except (ValueError, RecursionError):
-            raise CoinsError("it is not JSON") from None
-        return cls.of(frame.prompt or "", str(frame.scripted or ""), frame.policy or "")
+        return cls(prompt, scripted.strip(), printable(label.strip()[:LABEL_LIMIT]), external)
 
     def to_frame(self) -> dict[str, str]:
+        if self.external:
+            return {"type": "register", "control": "external", "policy": self.label}
         return {
             "type": "prompt",
             "prompt": self.prompt,
@@ -72,10 +60,70 @@ class Entry(NamedTuple):
         }
 
 
-def welcome(slot: int, config: Config) -> dict[str, Any]:
+class Action(BaseModel):
+    """An external player's answer to the `observation` with the same id."""
+
+    id: StrictInt
+    action: Any = None
+    fallback: Any = False  # true if the player's own model failed, so that the replay can say so
+
+    def order(self) -> Order:
+        """Raises CoinsError."""
+        if not isinstance(self.action, dict):
+            raise CoinsError("its action must be an object with an intent")
+        given = {key: self.action.get(key) for key in ("intent", "say", "notes")}
+        texts = {key: text for key, text in given.items() if isinstance(text, str)}
+        try:
+            return parse_reply(json.dumps(texts), lenient=True)
+        except AttemptError:
+            raise CoinsError(f"its intent must be one of {', '.join(INTENT_NAMES)}") from None
+
+
+class _Prompt(BaseModel):
+    prompt: str | None = None
+    scripted: str | bool | int | None = None
+    policy: str | None = None
+
+
+class _Register(BaseModel):
+    control: Literal["external"]
+    policy: str | None = None
+
+
+class FrameError(CoinsError):
+    """Why a frame was ignored. It quotes nothing of the frame, which may hold a prompt."""
+
+    def __init__(self, problem: str, is_v2: bool = False) -> None:
+        super().__init__(problem)
+        self.is_v2 = is_v2  # the frame was of a type that only v2 has
+
+
+def read_frame(data: str | bytes) -> Entry | Action:
+    """What a player's frame says. Raises FrameError."""
+    if not isinstance(data, str):
+        raise FrameError("it is binary")
+    try:
+        frame = json.loads(data)
+    except (ValueError, RecursionError):
+        raise FrameError("it is not JSON") from None
+    try:
+        match frame:
+            case {"type": "prompt"}:
+                given = _Prompt.model_validate(frame)
+                return Entry.of(given.prompt or "", str(given.scripted or ""), given.policy or "")
+            case {"type": "register"}:
+                return Entry.of("", "", _Register.model_validate(frame).policy or "", external=True)
+            case {"type": "action"}:
+                return Action.model_validate(frame)
+    except ValidationError as error:
+        raise FrameError(first_problem(error), is_v2=frame["type"] != "prompt") from None
+    raise FrameError("it must be an object whose type is prompt, register or action")
+
+
+def welcome(slot: int, config: Config, protocol: str) -> dict[str, Any]:
     return {
         "type": "welcome",
-        "protocol": PROTOCOL,
+        "protocol": protocol,
         "slot": slot,
         "alias": ALIASES[slot],
         "colour": COLOURS[slot],
@@ -84,6 +132,26 @@ def welcome(slot: int, config: Config) -> dict[str, Any]:
         "minBeats": config.min_beats,
         "maxBeats": config.max_beats,
     }
+
+
+def observation(view: View) -> dict[str, Any]:
+    """The request for an external seat's next action. Its id is the beat."""
+    seen = view.to_json()
+    prompt = compose(seen, OPEN_STRATEGY)
+    messages = [
+        {"role": "system", "content": prompt.system},
+        {"role": "user", "content": prompt.user},
+    ]
+    frame = {"type": "observation", "id": seen["beat"], "observation": seen, "messages": messages}
+    config, standard = view.config.to_json(), Config().to_json()
+    changed = {key: config[key] for key in _UNOBSERVED if config[key] != standard[key]}
+    return frame | {"config": changed} if changed else frame
+
+
+def action(observation_id: Any, order: Order) -> dict[str, Any]:
+    chosen = {"intent": INTENT_NAMES[order.intent], "say": order.say, "notes": order.notes}
+    frame = {"type": "action", "id": observation_id, "action": chosen}
+    return frame | {"fallback": True} if order.source == "fallback" else frame
 
 
 def final(slot: int, results: dict[str, Any]) -> dict[str, Any]:

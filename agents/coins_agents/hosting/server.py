@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from aiohttp import web
 from yarl import URL
 
+from coins_agents.hosting.connection import disconnect
 from coins_agents.hosting.delivery import Delivery
 from coins_agents.hosting.episode import Episode
-from coins_agents.hosting.link import cut
 from coins_agents.hosting.logs import log
 from coins_agents.hosting.model import Model
 from coins_agents.hosting.routes import game_app, replay_app
 from coins_agents.hosting.settings import Settings
-from coins_agents.terminal.commentary import model_accounts
+from coins_agents.hosting.stand_ins import who_played
 from coins_env import CoinsError
 from coins_env.replays.replay import Replay
 
@@ -26,7 +26,7 @@ _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @dataclass(frozen=True)
-class Door:
+class Listener:
     """Where to listen, and whom to tell the address once it answers."""
 
     host: str
@@ -47,7 +47,7 @@ class Door:
             )
             await runner.cleanup()
             for transport in transports:
-                cut(transport)
+                disconnect(transport)
 
     async def _listen(self, runner: web.AppRunner) -> URL:
         try:
@@ -79,13 +79,19 @@ def stop_signal() -> asyncio.Future[None]:
 
 
 async def host_game(
-    door: Door, settings: Settings, model: Model, delivery: Delivery, stop: asyncio.Future[None]
+    listener: Listener,
+    settings: Settings,
+    model: Model,
+    delivery: Delivery,
+    stop: asyncio.Future[None],
 ) -> bool:
     """Whether its files were delivered."""
     episode = Episode(settings, model)
     stop.add_done_callback(lambda _: episode.stop())
-    async with door.serving(game_app(episode)):
+    async with listener.serving(game_app(episode)):
         log.info("Prompts will be played by %s.", model.options.model)
+        if settings.prompt_variant != "canonical":
+            log.warning("This host has one wording of the prompt, so promptVariant is ignored.")
         log.info("Waiting up to %g s for players.", settings.player_connect_timeout_seconds)
         replay = await episode.play()
         results = replay["results"]
@@ -95,8 +101,8 @@ async def host_game(
             results["reason"],
             *results["scores"],
         )
-        for account in model_accounts(replay):
-            log.info("%s", " ".join(account.plain.split()))
+        for line in who_played(replay):
+            log.info("%s", line)
         delivered = await delivery.deliver(replay, stop)
         episode.announce(replay)
         if not stop.done():
@@ -105,6 +111,6 @@ async def host_game(
     return delivered
 
 
-async def host_replay(door: Door, replay: Replay, stop: asyncio.Future[None]) -> None:
-    async with door.serving(replay_app(replay)):
+async def host_replay(listener: Listener, replay: Replay, stop: asyncio.Future[None]) -> None:
+    async with listener.serving(replay_app(replay)):
         await stop

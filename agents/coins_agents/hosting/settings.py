@@ -33,9 +33,13 @@ class Settings(
     episode_timeout_seconds: Annotated[_Seconds, Field(gt=0)] = 1200
     min_beat_seconds: _Seconds = 5
     shutdown_grace_seconds: _Seconds = 20
-    model: _Text | None = None
+    player_protocol: Literal["coins.player.v1", "coins.player.v2"] = "coins.player.v1"
+    model: Annotated[str, Field(max_length=1000)] = ""
     llm_timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 12
     max_output_tokens: Annotated[int, Field(ge=1, le=100_000)] = 500
+    # The original game's choice among its wordings of the prompt. We have one wording.
+    prompt_variant: Annotated[str, Field(max_length=1000)] = "canonical"
+    prompt_seed: int = 0
 
     @classmethod
     def parse(cls, text: str, **overrides: Any) -> Self:

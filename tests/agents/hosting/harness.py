@@ -16,6 +16,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
+import jsonschema
 import pytest
 from websockets.sync.client import connect
 
@@ -25,7 +26,7 @@ from coins_agents.hosting.delivery import Delivery
 from coins_agents.hosting.logs import public_log
 from coins_agents.hosting.model import choose_model
 from coins_agents.hosting.places import place_of
-from coins_agents.hosting.server import Door, host_game
+from coins_agents.hosting.server import Listener, host_game
 from coins_agents.hosting.settings import Settings
 from coins_env import read_replay, verify_replay
 from tests.agents.model_server import VALID, ModelServer
@@ -57,8 +58,19 @@ def until_final(client):
     return frames
 
 
+def until(client, kind):
+    while (frame := receive(client))["type"] != kind:
+        assert frame["type"] != "final"
+    return frame
+
+
+def act(client, observation_id, intent, **texts):
+    action = {"intent": intent, **texts}
+    client.send(json.dumps({"type": "action", "id": observation_id, "action": action}))
+
+
 def orders(replay, seat, key):
-    return [e[key] for e in replay["events"] if e["k"] == "order" and e["seat"] == seat]
+    return [e.get(key) for e in replay["events"] if e["k"] == "order" and e["seat"] == seat]
 
 
 class SteppedModel(ModelServer):
@@ -101,6 +113,11 @@ class Host(contextlib.ExitStack):
         client.send(json.dumps({"type": "prompt", **entry}))
         return client
 
+    def register(self, slot, **fields):
+        client = self.open(self.seat_url(slot))
+        client.send(json.dumps({"type": "register", "control": "external", **fields}))
+        return client
+
     def watch(self):
         return self.open(self.ws("/global"))
 
@@ -133,6 +150,7 @@ class Host(contextlib.ExitStack):
         replay = read_replay(self.replay_file)
         verify_replay(replay)
         assert json.loads(self.results_file.read_text()) == replay["results"]
+        jsonschema.validate(replay["results"], MANIFEST["game"]["results_schema"])
         return replay
 
 
@@ -150,8 +168,11 @@ class ThreadHost(Host):
             self.enter_context(public_log())
 
         async def run():
-            door, stop = Door("127.0.0.1", 0, address.set_result), asyncio.wrap_future(self._stop)
-            return await host_game(door, settings, chosen, delivery, stop)
+            listener, stop = (
+                Listener("127.0.0.1", 0, address.set_result),
+                asyncio.wrap_future(self._stop),
+            )
+            return await host_game(listener, settings, chosen, delivery, stop)
 
         self.ended = background.start(lambda: asyncio.run(run()))
         self.callback(self.stop)

@@ -122,7 +122,7 @@ def test_players_hear_the_end_though_the_results_cannot_be_sent(host, store):
 
 def test_a_stop_cuts_a_stalled_upload_short(host, store, monkeypatch, tmp_path):
     monkeypatch.setattr(places, "REQUEST_SECONDS", 3600)
-    monkeypatch.setattr(delivery, "HURRIED_SECONDS", 0.1)
+    monkeypatch.setattr(delivery, "SECONDS_AFTER_STOP", 0.1)
     store.statuses = [STALL]
     game = host(replay_to=place_of("replay", store.url), playerConnectTimeoutSeconds=0)
     wait_until(lambda: store.requests)

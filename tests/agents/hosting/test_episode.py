@@ -1,5 +1,6 @@
 """Seats that come and go, models that are slow or down, and clients that do not keep up."""
 
+import json
 import socket
 import threading
 import time
@@ -8,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from coins_agents import play
-from coins_agents.hosting import episode, link, routes, seat
+from coins_agents.hosting import connection, episode, routes, seat
 from coins_agents.hosting.model import Model
 from coins_agents.llm import tally
 from tests.agents.hosting.harness import (
@@ -40,7 +41,10 @@ def test_the_wait_for_players_ends_at_the_deadline(host):
 def test_reciprocator_plays_a_seat_that_never_comes(host):
     game = host(playerConnectTimeoutSeconds=2)
     assert until_final(game.join(1, scripted="greedy"))[-1]["reason"] == "beat_cap"
-    assert game.replay() == play("reciprocator", "greedy", **FOUR_BEATS)
+    replay = game.replay()
+    assert replay["frames"] == play("reciprocator", "greedy", **FOUR_BEATS)["frames"]
+    assert orders(replay, 0, "standIn") == ["absent"] * 4
+    assert replay["results"]["standInBeats"] == [4, 0]
     assert "Starting without Copper" in game.log
 
 
@@ -62,18 +66,33 @@ def test_a_seat_drops_and_returns(host):
     model.allow(1)
     model.await_request(2)
     assert [receive(cobalt)["type"] for _ in range(2)] == ["welcome", "state"]
-    time.sleep(0.2)  # Cobalt's thread is deciding beat 2 alongside
     cobalt.socket.shutdown(socket.SHUT_RDWR)  # with no goodbye
     game.await_log("Cobalt left")
     model.allow(2)
     model.await_request(4)
-    time.sleep(0.2)
     cobalt = game.join(1, scripted="greedy")
     game.await_log("Cobalt connected", times=2)
     model.allow()
     assert [frame["type"] for frame in until_final(cobalt)] == ["welcome", *["state"] * 3, "final"]
     greedy = [intent == "take_any" for intent in orders(game.replay(), 1, "intent")]
     assert greedy == [True, True, False, False, True, True]
+    assert orders(game.replay(), 1, "standIn") == [None, None, *["disconnected"] * 2, None, None]
+
+
+def test_a_stand_ins_thefts_are_not_passed_off_as_the_players(host):
+    model = SteppedModel('{"intent": "take_any"}')
+    game = host(model, minBeats=12, maxBeats=12)
+    spectator, honest = game.watch(), game.join(0, scripted="honest")
+    game.join(1, prompt="Steal.")
+    model.await_request(1)
+    honest.close()
+    game.await_log("Copper left")
+    model.allow()
+    results = game.replay()["results"]
+    assert (results["names"][0], results["standInBeats"]) == ("honest", [11, 0])
+    assert results["standInThefts"] == [results["thefts"][0], 0] != [0, 0]
+    assert json.dumps(until_final(spectator)).count('"standIn": "disconnected"') == 11
+    assert "reciprocator played 11 of Copper's 12 beats" in game.log
 
 
 def test_the_game_goes_on_when_both_seats_drop(host):
@@ -149,11 +168,22 @@ def test_a_model_outage_falls_back_and_is_logged(host, answer):
     game.join(1, scripted="greedy")
     replay = game.replay()
     assert (tally(replay, 0).fallbacks, replay["results"]["reason"]) == (2, "beat_cap")
+    assert replay["results"]["fallbackBeats"] == [2, 0]
     twin = play("reciprocator", "greedy", seed=7, min_beats=2, max_beats=2)
     assert replay["frames"] == twin["frames"]
     assert game.log.count("Copper fell back in beat") == 2
     assert "the model made 0 of 2 decisions" in game.log
     assert "--transcript" not in game.log  # the host has no such flag
+
+
+def test_a_spent_budget_is_final_and_named(host):
+    headers = {"x-should-retry": "false", "X-Softmax-Llm-Error-Category": "spend_limit"}
+    model = ModelServer(Status(429, headers=headers))
+    game = host(model)
+    game.join(0, prompt="Keep the peace.")
+    game.join(1, scripted="greedy")
+    assert game.replay()["results"]["fallbackBeats"] == [4, 0]
+    assert len(model.requests) <= 4 and "spend_limit" in game.log
 
 
 def test_even_a_crash_in_the_model_code_falls_back(host, monkeypatch):
@@ -214,8 +244,8 @@ def small_buffers(monkeypatch):
 
 @pytest.mark.parametrize("stall_seconds", [2, 3600], ids=["dropped", "still there at exit"])
 def test_clients_that_never_read_hold_nothing_up(host, monkeypatch, small_buffers, stall_seconds):
-    monkeypatch.setattr(link, "STALL_SECONDS", stall_seconds)
-    monkeypatch.setattr(link, "HEARTBEAT_SECONDS", 3600)
+    monkeypatch.setattr(connection, "STALL_SECONDS", stall_seconds)
+    monkeypatch.setattr(connection, "HEARTBEAT_SECONDS", 3600)
     game = host(minBeats=150, maxBeats=150, ticksPerBeat=60)
     game.deaf(game.ws("/global"))
     game.raw(b"GET /client/global HTTP/1.1\r\nHost: x\r\n\r\n" * 50)
@@ -231,12 +261,12 @@ def test_clients_that_never_read_hold_nothing_up(host, monkeypatch, small_buffer
 
 
 def test_a_dead_line_frees_its_slot(host, monkeypatch):
-    monkeypatch.setattr(link, "HEARTBEAT_SECONDS", 0.1)
+    monkeypatch.setattr(connection, "HEARTBEAT_SECONDS", 0.1)
     game = host()
     game.deaf(game.seat_url(0))
     game.await_log("Copper left")
     assert "Dropped Copper: it stopped answering" in game.log
-    monkeypatch.setattr(link, "HEARTBEAT_SECONDS", 3600)
+    monkeypatch.setattr(connection, "HEARTBEAT_SECONDS", 3600)
     assert receive(game.join(0, scripted="greedy"))["type"] == "welcome"
 
 

@@ -1,6 +1,7 @@
 """The host's two pages, in Chromium."""
 
 import json
+from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
@@ -15,9 +16,10 @@ MARKUP = "<script>alert(1)</script>"
 def test_the_live_page_follows_a_hosted_game(host, tab):  # noqa: F811
     model = SteppedModel(json.dumps({"intent": "take_any", "say": MARKUP, "notes": "PRIVATE"}))
     game = host(model, minBeats=2, maxBeats=2)
-    tab.goto(game.url)
+    tab.goto(f"{game.url}/client/player?{urlencode({'address': game.seat_url(0)})}")
     expect(tab.locator("#status")).to_contain_text("Waiting", **SLOW)
     game.join(0, prompt="PRIVATE", policy=f"<b>{MARKUP}")
+    expect(tab.locator(".presence")).to_have_text(["joined", "not here yet"], **SLOW)
     game.join(1, scripted="honest")
     model.allow(1)
     expect(tab.locator("#feed")).to_contain_text(MARKUP, **SLOW)

@@ -3,13 +3,15 @@
 import json
 import socket
 import threading
+import time
 from types import SimpleNamespace
 
 import pytest
 from websockets.sync.server import serve
 
-from coins_agents import background
-from coins_agents.hosting import player, visit
+from coins_agents import background, play
+from coins_agents.hosting import client, player
+from coins_env import Order, Orders, Policy
 from tests.agents.hosting.harness import PATIENCE, TOKENS, orders
 from tests.agents.model_server import ModelServer
 
@@ -19,8 +21,8 @@ FINAL = json.dumps({"type": "final"})
 
 @pytest.fixture
 def run_player(monkeypatch, capsys):
-    def run(url, **variables):
-        monkeypatch.setattr("sys.argv", ["coins-player"])
+    def run(url, *flags, **variables):
+        monkeypatch.setattr("sys.argv", ["coins-player", *flags])
         for name, value in {"COWORLD_PLAYER_WS_URL": url, **variables}.items():
             monkeypatch.setenv(name, value)
         with pytest.raises(SystemExit) as stop:
@@ -73,6 +75,78 @@ def test_it_enters_its_prompt_or_a_cooperative_one(host, run_player, prompt, ask
     assert asked in model.requests[0].system + model.requests[0].user
 
 
+class Moody(Policy):
+    """Its play turns on its memory, its notes, its luck, and a field that no observation has."""
+
+    memory_size = 1
+
+    def __call__(self, view):
+        mood = int(view.memory[0, 0]) + len(view.notes[0]) + int(5 * view.luck[0])
+        order = Order((mood + view.config.punish_beats) % 5, say="hi", notes="n" * (mood % 7))
+        return Orders.of([order], memory=view.memory + view.thefts[:, :1] + 1)
+
+
+moody = Moody()
+
+
+def dawdler(seen):
+    if seen["beat"] == 1:
+        time.sleep(1.5)
+    return "guard"
+
+
+def test_memory_notes_luck_and_the_config_reach_a_policy_as_at_home(host, run_player):
+    game = host(minBeats=12, maxBeats=12, punishBeats=2)
+    game.join(0, scripted="greedy")
+    run = run_player(game.seat_url(1), PLAYER_POLICY=f"py:{__name__}:moody", PLAYER_SEED="7")
+    at_home = play("greedy", moody, seed=7, min_beats=12, max_beats=12, punish_beats=2)
+    assert (run.code, run.err) == (0, "")
+    for key in ("intent", "say", "notes", "source"):
+        assert orders(game.replay(), 1, key) == orders(at_home, 1, key)
+
+
+def test_a_slow_policy_misses_beats_and_catches_up(host, run_player):
+    game = host(llmTimeoutSeconds=0.6, minBeats=6, maxBeats=6)
+    game.join(1, scripted="honest")
+    assert run_player(game.seat_url(0), "--policy", f"py:{__name__}:dawdler").code == 0
+    sources = orders(game.replay(), 0, "source")
+    assert (sources[:2], sources[-1]) == (["fallback"] * 2, "external")
+
+
+def test_the_fallbacks_of_a_players_own_model_are_not_passed_off(host, run_player):
+    game = host(minBeats=2, maxBeats=2)
+    game.join(1, scripted="honest")
+    with ModelServer(['{"intent": "hold"}', "Hmm.", "Hmm."]) as model:
+        run = run_player(game.seat_url(0), "--policy", "llm:sheriff", *model.flags())
+    assert (run.code, game.replay()["policyNames"][0]) == (0, "sheriff")
+    assert orders(game.replay(), 0, "source") == ["external", "fallback"]
+
+
+def test_it_shows_a_rejection_and_a_failed_episode(fake_host, run_player):
+    def script(connection):
+        connection.send(json.dumps({"type": "rejected", "error": "no such\x1b control"}))
+        connection.send(json.dumps({"type": "final", "error": "seat 1 timed out"}))
+
+    run = run_player(fake_host(script), PLAYER_POLICY="honest")
+    assert run.code == 0 and "no such  control" in run.out and "seat 1 timed out" in run.out
+
+
+@pytest.mark.parametrize("host_exits", [True, False])
+def test_it_ends_cleanly_when_the_host_leaves_without_a_result(run_player, monkeypatch, host_exits):
+    monkeypatch.setattr(client, "GONE_SECONDS", 0.3)
+
+    def script(connection):
+        if host_exits:
+            server.socket.shutdown(socket.SHUT_RDWR)
+        connection.close(1011)
+
+    with serve(script, "127.0.0.1", 0) as server:
+        url = f"ws://127.0.0.1:{server.socket.getsockname()[1]}/player"
+        background.start(server.serve_forever)
+        run = run_player(url, PLAYER_SCRIPTED="greedy")
+    assert run.code == 0 and run.err.endswith("The host ended the episode without a result.\n")
+
+
 def test_it_enters_twice_and_ignores_what_it_does_not_know(fake_host, run_player):
     heard = []
 
@@ -113,7 +187,7 @@ def test_it_waits_for_a_host_that_starts_late(run_player, monkeypatch):
             opened.append(server)
 
         opened = []
-        monkeypatch.setattr(visit, "error_console", SimpleNamespace(print=open_up))
+        monkeypatch.setattr(client, "error_console", SimpleNamespace(print=open_up))
         run = run_player(f"ws://127.0.0.1:{door.getsockname()[1]}/player", PLAYER_SCRIPTED="1")
         opened.pop().shutdown()
     assert run.code == 0
@@ -130,6 +204,8 @@ def test_a_refusal_is_one_line(host, run_player):
         (f"127.0.0.1:9/player?token={TOKENS[0]}", {}, "must look like"),
         (f"ws://127.0.0.1:x/player?token={TOKENS[0]}", {}, "must look like"),
         (game.seat_url(1), {"PLAYER_SCRIPTED": "gredy", "PLAYER_PROMPT": "x"}, "mean 'greedy'"),
+        (game.seat_url(1), {"PLAYER_POLICY": "champoin"}, "mean 'champion'"),
+        (game.seat_url(1), {"PLAYER_POLICY": "", "PLAYER_SEED": "3"}, "need --policy"),
     ]:
         run = run_player(url, **variables)
         assert (run.code, run.err.count("\n")) == (1, 1) and cause in run.err
@@ -137,6 +213,6 @@ def test_a_refusal_is_one_line(host, run_player):
 
 
 def test_it_gives_up_on_a_host_that_is_not_there(run_player, monkeypatch):
-    monkeypatch.setattr(visit, "PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr(client, "PATIENCE_SECONDS", 0.3)
     run = run_player(f"ws://127.0.0.1:9/player?slot=0&token={TOKENS[0]}")
     assert run.code == 1 and "Could not join ws://127.0.0.1:9 " in run.err

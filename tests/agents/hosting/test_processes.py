@@ -2,6 +2,7 @@
 
 import signal
 
+from coins_agents import play
 from coins_env import read_replay, verify_replay
 from tests.agents.hosting.harness import (
     MANIFEST,
@@ -32,6 +33,20 @@ def test_two_players_play_the_certification_fixture(tmp_path):
     assert replay["results"]["scores"] == CERTIFICATION["scores"]
     assert not any(token in game.out + game.log for token in TOKENS)
     assert not (tmp_path / "failure.json").exists()
+
+
+def test_champion_plays_the_game_that_it_plays_at_home(tmp_path):
+    config = {"tokens": TOKENS, "seed": 7, "minBeatSeconds": 0, "shutdownGraceSeconds": 0}
+    config["llmTimeoutSeconds"] = PATIENCE
+    with ProcessHost(tmp_path, config=config) as game:
+        players = [
+            game.start(["coins-player", "--url", game.seat_url(slot), *flags])
+            for slot, flags in enumerate((["--scripted", "greedy"], ["--policy", "champion"]))
+        ]
+        assert [process.wait(PATIENCE) for process in (*players, game.process)] == [0, 0, 0]
+    hosted, at_home = game.replay(), play("greedy", "champion", seed=7)
+    assert orders(hosted, 1, "intent") == orders(at_home, 1, "intent")
+    assert (hosted["frames"], hosted["results"]) == (at_home["frames"], at_home["results"])
 
 
 def test_with_no_config_the_printed_commands_play_a_game(tmp_path):

@@ -9,8 +9,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from coins_agents import play
 from coins_agents.hosting import episode, logs
-from coins_agents.hosting.link import MOST_FRAME_BYTES
-from coins_agents.hosting.protocol import Entry, baseline_named
+from coins_agents.hosting.connection import MOST_FRAME_BYTES
+from coins_agents.hosting.protocol import baseline_named, read_frame
 from coins_env import Config
 from coins_env.replays.game import Game
 from tests.agents.hosting.harness import TOKENS, SteppedModel, orders, receive, until_final
@@ -119,7 +119,9 @@ def test_no_policy_or_an_unknown_baseline_plays_reciprocator(host, entry):
     game = host(model)
     game.join(0, **entry)
     game.join(1, scripted="greedy")
-    assert game.replay() == play("reciprocator", "greedy", seed=7, min_beats=4, max_beats=4)
+    twin = play("reciprocator", "greedy", seed=7, min_beats=4, max_beats=4)
+    assert game.replay()["frames"] == twin["frames"]
+    assert orders(game.replay(), 0, "standIn") == ["no_policy"] * 4
     assert model.requests == []
     assert ("Unknown baseline 'gredy'" in game.log) == ("scripted" in entry)
 
@@ -162,7 +164,7 @@ def test_malformed_and_binary_frames_are_logged_and_ignored(host):
         client.send(frame)
     game.await_log("Ignored a frame from Copper", times=len(frames))
     game.join(1, scripted="honest")
-    assert until_final(client)[-1]["beats"] == 4
+    assert [frame["type"] for frame in until_final(client)] == ["welcome", *["state"] * 4, "final"]
     assert orders(game.replay(), 0, "intent") == ["take_any"] * 4
     assert "SECRET" not in game.log
 
@@ -217,5 +219,5 @@ def test_a_player_that_comes_after_the_end_is_told_how_it_went(host):
 )
 def test_a_baseline_has_several_names(baseline, names):
     for name in names:
-        entry = Entry.from_frame(json.dumps({"type": "prompt", "scripted": name, "more": 1}))
+        entry = read_frame(json.dumps({"type": "prompt", "scripted": name, "more": 1}))
         assert baseline_named(entry.scripted) == baseline

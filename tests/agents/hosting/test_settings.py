@@ -30,6 +30,7 @@ def test_the_defaults_are_the_original_games():
 
 def test_a_replays_config_can_be_hosted_as_it_stands():
     config = original_replay()["config"] | {"coinCap": 5}
+    config |= {"promptVariant": "canonical", "promptSeed": 0}  # the original's host has these too
     assert Settings.parse(json.dumps(config)).game == Config(coin_cap=5)
 
 
@@ -70,6 +71,7 @@ def test_a_config_as_windows_saves_it_and_flags_on_top(coins, tmp_path):
         ({"maxBeats": 3}, "min_beats must be in 1..max_beats (3)"),
         ({"coinCap": "8"}, "coin_cap must be an integer"),
         ({"variant": "hash"}, "Did you mean 'harsh'"),
+        ({"playerProtocol": "v3"}, "coins.player.v2"),
         ({"seed": -1}, "seed"),
         ({"seed": True}, "seed"),
         ({"episodeTimeoutSeconds": 0}, "episodeTimeoutSeconds"),
@@ -158,6 +160,8 @@ GATEWAY = {"COWORLD_LLM_ENDPOINT": "http://127.0.0.1:9"}
         ({"BEDROCK_MODEL": "b"}, "a", {}, "bedrock:b", False),
         ({"BEDROCK_MODEL": "b"}, "a", {"model": "openai:c"}, "openai:c", False),
         (GATEWAY, "x/a", {}, "openai:x/a", True),
+        (GATEWAY, "claude-haiku-4-5", {}, "openai:anthropic/claude-haiku-4.5", True),
+        ({}, "claude-haiku-4-5", {}, "bedrock:us.anthropic.claude-haiku-4-5-20251001-v1:0", False),
         (GATEWAY | {"COWORLD_LLM_MODEL": "x/b"}, "x/a", {}, "openai:x/b", True),
         (GATEWAY, "a", {"base_url": "http://127.0.0.1:8"}, "openai:a", False),
     ],

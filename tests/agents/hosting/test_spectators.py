@@ -43,6 +43,17 @@ def test_early_and_late_spectators_get_the_whole_game(host):
         assert stream[-1]["policyNames"] == ["thief", "honest"]
 
 
+def test_a_spectator_that_asks_is_told_who_has_joined(host):
+    game = host()
+    spectator = game.watch()
+    spectator.send(json.dumps({"type": "seats"}))
+    assert [receive(spectator).get("joined") for _ in range(2)] == [None, [False, False]]
+    game.join(1, scripted="greedy", policy="early")
+    while (seats := receive(spectator))["policyNames"] != ["unnamed", "early"]:
+        pass
+    assert seats["joined"] == [False, True]
+
+
 def test_nothing_private_shows_while_the_game_runs(host):
     model = SteppedModel('{"intent": "hold", "say": "hello", "notes": "PRIVATE notes"}')
     game = host(model, seed=SEED)

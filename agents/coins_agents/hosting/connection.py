@@ -14,13 +14,14 @@ MOST_FRAME_BYTES = 2**22
 HEARTBEAT_SECONDS = 15.0  # of silence before a ping; half as long again without a pong drops it
 STALL_SECONDS = 10.0  # that one frame may wait for a client to read
 CLOSE_SECONDS = 1.0
+MOST_UNSENT = 100  # frames, past which a client is sent only what the game needs
 
 
 def encode(message: dict[str, Any]) -> str:
     return json.dumps(message, separators=(",", ":"))
 
 
-def cut(transport: asyncio.Transport | None) -> None:
+def disconnect(transport: asyncio.Transport | None) -> None:
     """End a connection now. With bytes unsent, closing would wait for the client to read them."""
     if transport and transport.get_write_buffer_size():
         transport.abort()
@@ -28,7 +29,7 @@ def cut(transport: asyncio.Transport | None) -> None:
         transport.close()
 
 
-class Link:
+class Connection:
     def __init__(self, request: web.Request, who: str) -> None:
         self._request, self._who = request, who
         self._outbox: asyncio.Queue[str | None] = asyncio.Queue()
@@ -38,6 +39,10 @@ class Link:
         if not self._socket.can_prepare(request):
             raise web.HTTPBadRequest(text="This route is a WebSocket.\n")
 
+    @property
+    def is_behind(self) -> bool:
+        return self._outbox.qsize() > MOST_UNSENT
+
     def send(self, text: str) -> None:
         self._outbox.put_nowait(text)
 
@@ -45,7 +50,7 @@ class Link:
         """Hang up after the frames that are waiting."""
         self._outbox.put_nowait(None)
 
-    async def run(self, hear: Callable[[str | bytes], None] = lambda _: None) -> web.StreamResponse:
+    async def run(self, hear: Callable[[str | bytes], None]) -> web.StreamResponse:
         """Upgrade, and pass frames both ways until either side is done."""
         transport = self._request.transport
         await self._socket.prepare(self._request)
@@ -61,7 +66,7 @@ class Link:
         finally:
             for task in tasks:
                 task.cancel()
-            cut(transport)
+            disconnect(transport)
         return self._socket
 
     async def _read(self, hear: Callable[[str | bytes], None]) -> None:
