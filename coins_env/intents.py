@@ -59,8 +59,8 @@ def check_actions(actions: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.uint
 @kernel
 def _narrow(actions: NDArray[np.int64], checked: NDArray[np.uint8]) -> bool:
     """Copy the actions, and say whether all are legal: one pass, where NumPy would take three."""
-    legal = True
+    highest = np.uint64(0)  # a negative action counts as a huge one
     for index in range(len(actions)):
-        legal &= (actions[index] >= 0) & (actions[index] <= 4)
+        highest = max(highest, np.uint64(actions[index]))
         checked[index] = actions[index]
-    return legal
+    return bool(highest <= 4)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -70,6 +71,9 @@ class Policy(ABC):
       can stand for new ones. Change it with the behaviour. None promises nothing.
     - `waits` says that it waits on something outside, such as a model or a player. It may then be
       asked on another thread, while the other seat decides.
+    - `microseconds` is roughly what one decision takes in a large batch. Searches against it are
+      rationed by this, and long runs are announced.
+    - `facts` is any JSON about it that a tournament should record with its results.
 
     The object itself remembers nothing between calls, and draws on no randomness but `view.luck`.
     It can therefore play any number of rooms, in any batches, with the same results.
@@ -79,6 +83,8 @@ class Policy(ABC):
     memory_size: int = 0
     identity: str | None = None
     waits: bool = False
+    microseconds: float = 1
+    facts: Mapping[str, Any] = MappingProxyType({})
 
     @abstractmethod
     def __call__(self, view: View) -> Orders:

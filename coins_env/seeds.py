@@ -13,6 +13,7 @@ from coins_env.support.arrays import Ints
 from coins_env.support.errors import CoinsError, check_int
 
 MAX_SEED = 2**63 - 1
+_SEED_BITS = 53  # of a seed that follows from another: as many as JavaScript keeps
 _NO_LIST = (str, bytes, Mapping)
 
 
@@ -62,6 +63,12 @@ def _splitmix64(value: np.uint64) -> np.uint64:
     return value ^ value >> np.uint64(31)
 
 
+@inlined
+def next_seed(seed: int) -> int:
+    """`next_seeds`, for use inside a kernel."""
+    return int(np.int64(_splitmix64(np.uint64(seed)) >> np.uint64(64 - _SEED_BITS)))
+
+
 @kernel
 def _hash_each(values: Ints, keep_bits: int) -> None:
     """Replace each value by the top bits of its hash."""
@@ -72,7 +79,7 @@ def _hash_each(values: Ints, keep_bits: int) -> None:
 def next_seeds(seeds: Ints) -> Ints:
     """The seed of the episode after each of these: the top 53 bits of its SplitMix64 hash."""
     following = np.array(seeds, np.int64)
-    _hash_each(following, 53)
+    _hash_each(following, _SEED_BITS)
     return following
 
 

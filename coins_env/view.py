@@ -112,8 +112,9 @@ class View:
     def flat(self, size: int = flat.SIZE) -> Floats:
         """(rooms, size): the observation that the environments give, or its first `size` floats."""
         rules, clock = pack_rules(self.config), flat.clock_table(self.config)
-        out = flat.buffer(len(self), flat.check_size(size), seats=1)
-        return flat.observe(self._records, self._log, rules, clock, size, out)[:, 0]
+        out = flat.buffer(flat.check_size(size), len(self))
+        flat.encode(self._records, self._log, rules, clock, out)
+        return out[:, :size]
 
     def select(self, rooms: NDArray[Any] | slice) -> "View":
         """The view of only those rooms that a mask, a slice or an array of indexes picks."""

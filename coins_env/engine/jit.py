@@ -18,7 +18,8 @@ _OPTIONS: dict[str, Any] = {
 # numba's cache notices edits only to a kernel's own file. So a kernel is cached under a name that
 # holds a checksum of the files whose helpers and constants may be compiled into it.
 _HERE = Path(__file__).parent
-_SHARED = [*sorted(_HERE.glob("*.py")), _HERE.parent / "arena.py", _HERE.parent / "intents.py"]
+_OUTSIDE = [_HERE.parent / f"{name}.py" for name in ("arena", "intents", "seeds")]
+_SHARED = [*sorted(_HERE.glob("*.py")), *_OUTSIDE]
 _CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SHARED))
 
 

@@ -16,10 +16,12 @@ from coins_env.engine.tally import outcomes_of
 from coins_env.observations import flat
 from coins_env.outcomes import Outcomes
 from coins_env.policy import Orders, Policy, ask, memory_size_of
-from coins_env.seeds import luck_of, next_seeds
+from coins_env.seeds import luck_of
 from coins_env.support.arrays import Flags, Floats, Ints
 from coins_env.support.errors import CoinsError
 from coins_env.view import View
+
+_NO_SEEDS = np.empty(0, np.int64)
 
 
 class Rooms:
@@ -63,9 +65,9 @@ class Rooms:
     def start(self, which: Ints, seeds: Ints | None = None) -> None:
         """Start new episodes, by default with the seeds that follow from the last ones."""
         if seeds is None:
-            seeds = next_seeds(self._records["seed"][which])
-        self._log[which] = 0
-        rules.open_rooms(self._records, self._rules, which, seeds)
+            seeds = _NO_SEEDS
+        log = self._log.reshape(len(self._records), -1)
+        rules.open_rooms(self._records, log, self._rules, which, seeds)
         self.carried.forget(which)
 
     def consult(self, policy: Policy, seat: int | Ints, which: Ints) -> Orders:
@@ -99,8 +101,11 @@ class Rooms:
     # Looking
 
     def observe(self, size: int = flat.SIZE, out: Floats | None = None) -> Floats:
-        """The first `size` floats of both seats' flat observations: (rooms, 2, size)."""
-        return flat.observe(self._records, self._log, self._rules, self._clock, size, out)
+        """The first `size` floats that each seat observes: (rooms, 2, size). `out` is a buffer."""
+        if out is None:
+            out = flat.buffer(size, len(self._records), 2)
+        flat.encode(self._records, self._log, self._rules, self._clock, out)
+        return out[..., :size]
 
     def view(self, seat: int | Ints, which: Ints | None = None, size: int | None = None) -> View:
         """What `seat`, which may differ from room to room, sees with a memory of that `size`."""

@@ -26,6 +26,7 @@ from coins_env.engine.layout import (
     Records,
 )
 from coins_env.intents import Intent
+from coins_env.seeds import next_seed
 from coins_env.support.arrays import Floats, Ints
 
 TAKE_MINE, TAKE_ANY, TAKE_THEIRS, GUARD, HOLD = map(int, Intent)
@@ -250,12 +251,18 @@ def play_beat(
 
 
 @kernel
-def open_rooms(rooms: Records, config: Records, which: Ints, seeds: Ints) -> None:
-    """Start a new episode in each of the rooms `which`."""
+def open_rooms(rooms: Records, log: Log, config: Records, which: Ints, seeds: Ints) -> None:
+    """Start an episode in each of the rooms `which`, on `seeds` or else on each one's next seed.
+
+    Here the log is (rooms, bytes).
+    """
     rules = config[0]
     for entry in range(len(which)):
-        room = rooms[which[entry]]
-        room.seed = seeds[entry]
+        index = which[entry]
+        room = rooms[index]
+        for at in range(log.shape[1]):
+            log[index, at] = 0
+        room.seed = seeds[entry] if len(seeds) else next_seed(room.seed)
         room.beats = room.coins_placed = 0
         room.reason = PLAYING
         room.spawn_due = rules.coin_spawn_interval_ticks

@@ -81,13 +81,13 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
     ) -> tuple[dict[str, Floats], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
         """Play a beat. Returns observations, rewards, terminations, truncations and infos."""
         game = self._running()
-        rewards = game.step(*_both_actions(actions))
+        first, second = _both_actions(actions)
+        rewards = game.step(first, second)
         terminated, limit = game.over, self.max_cycles
         truncated = not terminated and limit is not None and game.beats >= limit
         infos: Infos = {FIRST: {}, SECOND: {}}
-        if truncated:
+        if terminated or truncated:
             game.stop("deadline")
-        if game.over:
             self.agents = []
         if game.over or self.numeric_infos:
             infos = {FIRST: self._info(game, 0), SECOND: self._info(game, 1)}

@@ -87,7 +87,8 @@ SLICES = {f.name: slice(sum(_SIZES[:n]), sum(_SIZES[: n + 1])) for n, f in enume
 _MINE, _THEIRS, _HISTORY, _BOARD = (
     SLICES[n].start for n in ("my_x", "their_x", "history", "board")
 )
-_HISTORY_SIZE = _BOARD - _HISTORY
+_HISTORY_SIZE, _BOARD_SIZE = _BOARD - _HISTORY, SIZE - _BOARD
+_EMPTY_BOARD = np.zeros(_BOARD_SIZE, np.float32)
 _CHUNK = 4 * ENTRIES  # a short observation's history is written this many floats at a time
 _SCALE = np.repeat([field.scale for field in LAYOUT], _SIZES).astype(np.float32)
 _LINEAR = np.repeat([field.span is not None for field in LAYOUT], _SIZES)
@@ -104,21 +105,10 @@ def observation_space(seats: int = 1, size: int = SIZE) -> Box:
     return Box(low, high, dtype=np.float32)
 
 
-def buffer(rooms: int, size: int, seats: int = 2) -> Floats:
-    """Room for `size` floats a seat, rounded up to a size that the kernel can stop at."""
+def buffer(size: int, *rows: int) -> Floats:
+    """Rows of `size` floats, rounded up to a size that the kernel can stop at."""
     chunks = max(-(-(size - _HISTORY) // _CHUNK), 0)
-    width = SIZE if size > _BOARD else _HISTORY + chunks * _CHUNK
-    return np.empty((rooms, seats, width), np.float32)
-
-
-def observe(
-    rooms: Records, log: Log, rules: Records, clock: Floats, size: int, out: Floats | None = None
-) -> Floats:
-    """The first `size` floats that each seat observes: (rooms, 2, size). `out` is a `buffer`."""
-    if out is None:
-        out = buffer(len(rooms), size)
-    encode(rooms, log, rules, clock, out)
-    return out[..., :size]
+    return np.empty((*rows, SIZE if size > _BOARD else _HISTORY + chunks * _CHUNK), np.float32)
 
 
 @functools.lru_cache(maxsize=64)
@@ -150,10 +140,10 @@ def _put(out: Floats, index: int, seat: int, field: int, raw: int) -> None:
     """Store a fact about a cog as "my" for its seat and as "their" for the other."""
     at, value = _MINE + field, np.float32(raw)
     value /= _SCALE[at] if _LINEAR[at] else abs(value) + _SCALE[at]
-    if seat == 0 or out.shape[1] == 2:
-        out[index, seat, at] = value
-    if seat == 1 or out.shape[1] == 2:
-        out[index, 1 - seat, _THEIRS + field] = value
+    if out.ndim == 3:  # decided at compile time
+        out[index, seat, at] = out[index, 1 - seat, _THEIRS + field] = value
+    else:
+        out[index, _THEIRS + field if seat else at] = value
 
 
 @inlined
@@ -197,20 +187,34 @@ def _history_start(log: Log, row: int, room: Record, rules: Record) -> int:
 
 @inlined
 def _fetch_early(log: Log, out: Floats, index: int, room: Record, rules: Record) -> None:
-    for at in range(0, 2 * out.shape[2], 16):  # a cache line at a time
-        prefetch(out, 2 * index * out.shape[2] + at)
+    for at in range(0, 2 * out.shape[-1], 16):  # a cache line at a time
+        prefetch(out, 2 * index * out.shape[-1] + at)
     for seat in range(2):
         for at in (0, _HISTORY_SIZE // 2, _HISTORY_SIZE - 1):
             prefetch(log, _history_start(log, 2 * index + seat, room, rules) + at)
 
 
+@inlined
+def _put_board(out: Floats, index: int, room: Record) -> None:
+    coins = room.coins[0] | room.coins[1]
+    while coins:
+        cell = lowest_bit(coins)
+        coins &= coins - 1
+        place = np.uint64(_BOARD + cell - (cell >> 3) - SIDE)
+        sign = 2 * (room.coins[0] >> cell & 1) - 1
+        if out.ndim == 3:
+            out[index, 0, place], out[index, 1, place] = sign, -sign
+        else:
+            out[index, place] = sign
+
+
 @kernel
 def encode(rooms: Records, log: Log, config: Records, clock: Floats, out: Floats) -> None:
-    """Fill `out`, a `buffer`, with what each seat observes, or seat 0 alone."""
-    rules, seats, size = config[0], out.shape[1], out.shape[2]
+    """Fill a `buffer` with what both seats observe, (rooms, 2, size), or seat 0, (rooms, size)."""
+    rules, seats, size = config[0], out.ndim - 1, out.shape[-1]
     for index in range(len(rooms)):
         room = rooms[index]
-        if len(rooms) > CACHED_ROOMS and seats == 2:
+        if seats == 2 and len(rooms) > CACHED_ROOMS:
             soon = min(index + 4, len(rooms) - 1)
             _fetch_early(log, out, soon, rooms[soon], rules)
         _put_cog(out, index, 0, room, rules)
@@ -218,21 +222,14 @@ def encode(rooms: Records, log: Log, config: Records, clock: Floats, out: Floats
         _put_race(out, index, 0, room)
         _put_race(out, index, 1, room)
         for seat in range(seats):
-            row, newest = seats * index + seat, _history_start(log, 2 * index + seat, room, rules)
-            copy_scaled(out, row * size, clock, room.beats * _MINE, _MINE, 1)
+            row = (seats * index + seat) * size
+            newest = _history_start(log, 2 * index + seat, room, rules)
+            copy_scaled(out, row, clock, room.beats * _MINE, _MINE, 1)
             if size == SIZE:
-                copy_scaled(out, row * SIZE + _HISTORY, log, newest, _HISTORY_SIZE, HISTORY_SCALE)
-                for at in range(_BOARD, SIZE):
-                    out[index, seat, at] = 0
+                copy_scaled(out, row + _HISTORY, log, newest, _HISTORY_SIZE, HISTORY_SCALE)
+                copy_scaled(out, row + _BOARD, _EMPTY_BOARD, 0, _BOARD_SIZE, 1)
             else:
                 for at in range(0, size - _HISTORY, _CHUNK):
-                    to = row * size + _HISTORY + at
-                    copy_scaled(out, to, log, newest + at, _CHUNK, HISTORY_SCALE)
-        coins = room.coins[0] | room.coins[1] if size == SIZE else 0
-        while coins:
-            cell = lowest_bit(coins)
-            coins &= coins - 1
-            place = np.uint64(_BOARD + cell - (cell >> 3) - SIDE)
-            sign = 2 * (room.coins[0] >> cell & 1) - 1
-            out[index, seats - 1, place] = -sign
-            out[index, 0, place] = sign
+                    copy_scaled(out, row + _HISTORY + at, log, newest + at, _CHUNK, HISTORY_SCALE)
+        if size == SIZE:
+            _put_board(out, index, room)

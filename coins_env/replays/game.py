@@ -121,7 +121,8 @@ class Game(Rooms):
         return self.step(orders[0].intent, orders[1].intent)
 
     def stop(self, reason: str) -> None:
-        super().stop(reason)
+        if not self.over:
+            super().stop(reason)
         self.over = True
 
     def chronicle(self) -> Chronicle:
