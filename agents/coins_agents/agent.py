@@ -1,10 +1,14 @@
 """Any policy as one seat's player in plain PettingZoo code."""
 
-from typing import Any
+from typing import Any, Unpack
 
+import coins_env
+from coins_agents.llm.backend import ModelFunction
+from coins_agents.llm.options import ModelKeywords
 from coins_agents.specs import PolicyLike, load_policy
 from coins_env import CoinsError, Intent
 from coins_env.faces.parallel import seat_of
+from coins_env.support.files import AnyPath
 
 
 class Agent:
@@ -14,12 +18,22 @@ class Agent:
     and say land in `env.replay()`, and its notes and memory come back in the next beat.
     """
 
-    def __init__(self, policy: PolicyLike, env: Any, agent: str, **options: Any) -> None:
+    def __init__(
+        self,
+        policy: PolicyLike,
+        env: Any,
+        agent: str,
+        *,
+        model: str | ModelFunction | None = None,
+        transcript: AnyPath | None = None,
+        **options: Unpack[ModelKeywords],
+    ) -> None:
         self._env = getattr(env, "unwrapped", env)
-        if not hasattr(self._env, "consult"):
+        if not isinstance(self._env, coins_env.parallel_env | coins_env.env):
             raise CoinsError("An Agent needs a coins_env.parallel_env() or env(), wrapped or not.")
         seat_of(agent)
-        self.agent, self.policy = agent, load_policy(policy, **options)
+        self.agent = agent
+        self.policy = load_policy(policy, model=model, transcript=transcript, **options)
 
     def act(self) -> Intent:
         """The action to play for this seat in the next step."""

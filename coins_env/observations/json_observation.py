@@ -162,7 +162,7 @@ def read(observation: Mapping[str, Any], base: Config) -> tuple[Config, int, str
     for path, given, due in _differences(observation, whole, ""):
         raise CoinsError(
             f"This observation contradicts itself: {path} is {reprlib.repr(given)}, "
-            f"but its slot and beatLog make it {due!r}."
+            f"but its slot and beatLog make it {due!r}. Correct it, or leave it out."
         )
     return config, seen.slot, seen.notes, records, log
 

@@ -12,6 +12,8 @@ def moves(name, thefts, own_coin=True):
     batch.reset(seed=0)
     seen = batch.view(0).to_json()
     seen["coins"] = [{"x": 4, "y": 4, "colour": "copper" if own_coin else "cobalt"}]
+    seen["you"], seen["them"] = {"x": 1, "y": 1, "facing": 2}, {"x": 7, "y": 7}
+    del seen["tick"], seen["ticksPlayed"]  # these and the totals then follow from the beatLog
     you = {"intent": "hold", "pickups": 0, "thefts": 0}
     log = [{"you": you, "them": {"pickups": int(n), "thefts": int(n)}} for n in thefts]
     views = [
