@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from coins_env import CoinsError, Intent, Order
 from coins_env.drawing.page import replay_page
 from tests.browser import browser, illegible, tab  # noqa: F401
-from tests.env.test_viewer import CALM, STEAL, of_kind, played, replay, show, tick  # noqa: F401
+from tests.env.viewing import CALM, STEAL, of_kind, played, replay, show, tick  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -34,7 +34,10 @@ def studied():
     return game | {"review": [{"seat": 0, "reference": NAMES[0], "luck": -1.5, "beats": beats}]}
 
 
-@pytest.mark.parametrize(("width", "media"), [(1280, "screen"), (360, "screen"), (718, "print")])
+@pytest.mark.parametrize(
+    ("width", "media"),
+    [(1280, "screen"), (360, "screen"), pytest.param(718, "print", marks=pytest.mark.slow)],
+)
 def test_no_text_is_clipped_or_small(tab, show, studied, width, media):
     tab.set_viewport_size({"width": width, "height": 720})
     tab.emulate_media(media=media)

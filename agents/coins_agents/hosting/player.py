@@ -62,8 +62,10 @@ def player(
         own = _warmed_up(policy, model_options)
         entry = Entry.of("", "", name.strip() or own.name, external=True)
         remote = RemotePolicy(own, seed)
-    elif model_options or seed is not None:
-        raise CoinsError("A seed or a model's options need --policy: otherwise the host decides.")
+    elif model_options:
+        raise CoinsError(
+            "A model's flags need --policy llm:FILE. A --prompt uses the host's model."
+        )
     else:
         entry, remote = _entry(prompt, scripted, name), None
     if not url.strip():

@@ -1,6 +1,5 @@
 """The host's config: one JSON object, with the game's fields and the host's own."""
 
-import json
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
@@ -10,6 +9,7 @@ from coins_env import CoinsError, Config
 from coins_env.config import JSON_FIELDS
 from coins_env.seeds import MAX_SEED
 from coins_env.support.errors import first_problem, unknown
+from coins_env.support.files import parse_json
 
 MOST_BYTES = 2**20
 _Text = Annotated[str, Field(min_length=1, max_length=1000)]
@@ -44,10 +44,7 @@ class Settings(
     @classmethod
     def parse(cls, text: str, **overrides: Any) -> Self:
         """Raises CoinsError, whose message never quotes a token. An override of None is none."""
-        try:
-            given = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise CoinsError(f"The config is not JSON: {error}.") from None
+        given = parse_json(text, "The config")
         if not isinstance(given, dict):
             raise CoinsError("The config must be one JSON object.")
         given.pop("fps", None)  # a replay's config has it, so that one can be hosted as it stands

@@ -13,7 +13,7 @@ function offerReplays(labels, packedReplays, loop) {
 
   /** `game` is a label or an index. One that is unknown or absent leaves the choice as it is. */
   async function show({ game, beat }) {
-    const index = labels.includes(game) ? labels.indexOf(game) : parseInt(game);
+    const index = labels.includes(game) ? labels.indexOf(game) : /^\d+$/.test(game) && Number(game);
     if (index in labels) chosen = index;
     $("chooser").selectedIndex = chosen;
     $("chosen").textContent = labels[chosen];

@@ -93,17 +93,17 @@ def test_only_the_first_valid_action_for_the_open_beat_counts(host):
     assert "SECRET" not in game.log
 
 
-def test_late_and_invalid_actions_fall_back(host):
-    game = host(llmTimeoutSeconds=0.5, minBeats=3, maxBeats=3)
+def test_late_actions_fall_back(host):
+    game = host(llmTimeoutSeconds=0.05)
     client = game.register(0)
     game.join(1, scripted="greedy")
-    until(client, "state")
-    act(client, 1, "hold")
-    act(client, 2, "dance")
+    for beat in range(1, 5):
+        until(client, "state")
+        act(client, beat, "hold")
     replay = game.replay()
-    twin = play("reciprocator", "greedy", seed=7, min_beats=3, max_beats=3)
-    assert (replay["frames"], replay["results"]["fallbackBeats"]) == (twin["frames"], [3, 0])
-    assert orders(replay, 0, "failure") == ["timeout", "invalid", "timeout"]
+    twin = play("reciprocator", "greedy", seed=7, min_beats=4, max_beats=4)
+    assert (replay["frames"], replay["results"]["fallbackBeats"]) == (twin["frames"], [4, 0])
+    assert orders(replay, 0, "failure") == ["timeout"] * 4
     assert "the model made" not in game.log
 
 
@@ -147,6 +147,16 @@ def test_nobody_waits_for_an_action_that_cannot_come(host, leave, source, stand_
     leave(game, client)
     assert orders(game.replay(), 0, "source")[:2] == ["external", source]
     assert orders(game.replay(), 0, "standIn")[:2] == [None, stand_in]
+
+
+def test_a_fallback_after_a_rejected_action_says_so(host):
+    game = host(llmTimeoutSeconds=3600)
+    client = game.register(0)
+    game.join(1, scripted="honest")
+    act(client, until(client, "observation")["id"], "dance")
+    until(client, "rejected")
+    game.stop()
+    assert orders(game.replay(), 0, "failure") == ["invalid"]
 
 
 def test_such_beats_are_paced(host):

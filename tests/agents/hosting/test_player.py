@@ -91,7 +91,7 @@ moody = Moody()
 
 def dawdler(seen):
     if seen["beat"] == 1:
-        time.sleep(1.5)
+        time.sleep(5)
     return "guard"
 
 
@@ -105,8 +105,9 @@ def test_memory_notes_luck_and_the_config_reach_a_policy_as_at_home(host, run_pl
         assert orders(game.replay(), 1, key) == orders(at_home, 1, key)
 
 
+@pytest.mark.slow
 def test_a_slow_policy_misses_beats_and_catches_up(host, run_player):
-    game = host(llmTimeoutSeconds=0.6, minBeats=6, maxBeats=6)
+    game = host(llmTimeoutSeconds=2, minBeats=6, maxBeats=6)
     game.join(1, scripted="honest")
     assert run_player(game.seat_url(0), "--policy", f"py:{__name__}:dawdler").code == 0
     sources = orders(game.replay(), 0, "source")
@@ -205,10 +206,10 @@ def test_a_refusal_is_one_line(host, run_player):
         (f"ws://127.0.0.1:x/player?token={TOKENS[0]}", {}, "must look like"),
         (game.seat_url(1), {"PLAYER_SCRIPTED": "gredy", "PLAYER_PROMPT": "x"}, "mean 'greedy'"),
         (game.seat_url(1), {"PLAYER_POLICY": "champoin"}, "mean 'champion'"),
-        (game.seat_url(1), {"PLAYER_POLICY": "", "PLAYER_SEED": "3"}, "need --policy"),
     ]:
         run = run_player(url, **variables)
         assert (run.code, run.err.count("\n")) == (1, 1) and cause in run.err
+    assert "need --policy" in run_player(game.seat_url(1), "--lenient", PLAYER_POLICY="").err
     assert "Cobalt connected" not in game.log
 
 

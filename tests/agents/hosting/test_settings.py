@@ -56,8 +56,8 @@ def test_a_config_as_windows_saves_it_and_flags_on_top(coins, tmp_path):
 @pytest.mark.parametrize(
     ("config", "cause"),
     [
-        (b"", "not JSON"),
-        (b'{"tokens": ["copper-secret-4821" "x"]}', "not JSON"),
+        (b"", "bad JSON"),
+        (b'{"tokens": ["copper-secret-4821" "x"]}', "bad JSON"),
         (b"[]", "one JSON object"),
         ("{}".encode("utf-16"), "not UTF-8"),
         (b" " * (MOST_BYTES + 1), "too large"),
