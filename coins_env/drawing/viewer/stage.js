@@ -64,6 +64,7 @@ function drawStage(game, tick, glideSeconds) {
 
 function drawCard(seat, frame, order) {
   $(`score${seat}`).textContent = signed(frame.sc[seat]);
+  $(`score${seat}`).classList.toggle("long", String(frame.sc[seat]).length > 3);
   $(`thefts${seat}`).textContent = count(frame.th[seat], "theft");
   $(`thefts${seat}`).classList.toggle("some", frame.th[seat] > 0);
   $(`doing${seat}`).textContent = order ? LOOK.doings[seat][order.intent] : "";
