@@ -11,13 +11,21 @@ from coins_benchmarks.dilemma import check_dilemma
 from coins_benchmarks.profile.run import profile_policy
 from coins_benchmarks.reports import terminal
 from coins_benchmarks.tournament.entrants import PANELS
-from coins_benchmarks.tournament.folder import tournament_replay
+from coins_benchmarks.tournament.folder import Folder
 from coins_benchmarks.tournament.plan import DEFAULT_EPISODES, DEFAULT_PAID_EPISODES
 from coins_benchmarks.tournament.run import BUILT_IN_FIELD, run_tournament
 from coins_benchmarks.tournament.toml_file import load_spec, read_tournament
 from coins_env import CoinsError, write_replay
 from coins_env.config import VARIANTS
-from coins_env.support.terminal import Changes, Variant, changed_fields, config_from, console
+from coins_env.support.files import check_writable, write_text
+from coins_env.support.terminal import (
+    Changes,
+    Variant,
+    changed_fields,
+    config_from,
+    console,
+    error_console,
+)
 
 app = typer.Typer()
 
@@ -28,6 +36,15 @@ Episodes = Annotated[
 Seed = Annotated[int, typer.Option(help="The first seed; the rest count up from it.")]
 MaxRequests = Annotated[
     int | None, typer.Option(metavar="N", help="Make at most this many model requests, then stop.")
+]
+MaxCost = Annotated[
+    float | None, typer.Option(metavar="DOLLARS", help="Spend at most this much, then stop.")
+]
+RepairOutages = Annotated[
+    bool,
+    typer.Option(
+        "--repair-outages", help="Buy again the moves that version 0.1.0 lost to an outage."
+    ),
 ]
 
 
@@ -53,8 +70,13 @@ def tournament(
         ),
     ] = None,
     max_requests: MaxRequests = None,
+    max_cost: MaxCost = None,
+    repair_outages: RepairOutages = False,
     ray: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Play on this Ray cluster.")
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Play the games that need no model on this Ray cluster."
+        ),
     ] = None,
     **model_options: Any,
 ) -> None:
@@ -70,7 +92,8 @@ def tournament(
     flags = {"episodes": episodes, "seed": seed, "variant": variant, "against": panel or None}
     given = {name: value for name, value in flags.items() if value is not None}
     arguments: dict[str, Any] = chosen | given | changed_fields(changes)
-    if summary := run_tournament(out=out, max_requests=max_requests, ray=ray, **arguments):
+    arguments |= {"max_requests": max_requests, "max_cost": max_cost, "ray": ray}
+    if summary := run_tournament(out=out, repair_outages=repair_outages, **arguments):
         terminal.show_tournament(summary)
         console.print(f"\nThe report is {out / 'report.html'}")
 
@@ -81,11 +104,31 @@ def replay(
     first: Annotated[str, typer.Argument(metavar="A", help="The name in seat 0.")],
     second: Annotated[str, typer.Argument(metavar="B", help="The name in seat 1.")],
     seed: Annotated[int, typer.Option(help="The game's seed.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to save the replay.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to save the replay.")
+    ] = None,
+    transcript: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to save its prompts and raw replies.")
+    ] = None,
 ) -> None:
-    """Save the replay of one of a tournament's games."""
-    write_replay(tournament_replay(folder, first, second, seed), out)
-    console.print(f"Wrote {out}")
+    """Save the replay or the transcript of one of a tournament's games."""
+    if not out and not transcript:
+        raise CoinsError("Give --out FILE for the replay, --transcript FILE, or both.")
+    game = Folder.open(folder).game(first, second, seed)
+    if transcript:
+        if not (lines := game.transcript()):
+            raise CoinsError("No model was asked in this game, so it has no transcript.")
+        check_writable(out or transcript)
+        write_text(transcript, "".join(f"{json.dumps(line)}\n" for line in lines))
+        console.print(f"Wrote {transcript}")
+        if lost := sum(line["user"] is None for line in lines):
+            error_console.print(
+                f"{lost} of its {len(lines)} lines have no prompt or reply: version 0.1.0 kept "
+                f"none, or {game.replies} has lost them."
+            )
+    if out:
+        write_replay(game.replay(), out)
+        console.print(f"Wrote {out}")
 
 
 @app.command()
@@ -103,6 +146,8 @@ def profile(
         bool, typer.Option("--best-response", help="Also train a PPO learner against it.")
     ] = False,
     max_requests: MaxRequests = None,
+    max_cost: MaxCost = None,
+    repair_outages: RepairOutages = False,
     **model_options: Any,
 ) -> None:
     """Show how a policy behaves: does it steal first, retaliate, forgive, turn at the end?"""
@@ -113,6 +158,8 @@ def profile(
         seed=seed,
         best_response=best_response,
         max_requests=max_requests,
+        max_cost=max_cost,
+        repair_outages=repair_outages,
         config=config_from(variant, changes),
     )
     if figures:

@@ -8,3 +8,8 @@ def read_rows(folder, without=()):
             {key: value for key, value in row.items() if not key.startswith(without)}
             for row in csv.DictReader(file)
         ]
+
+
+def sorted_rows(folder):
+    """What two runs of one study must agree on, whatever the order of its players."""
+    return sorted(read_rows(folder, without="latency"), key=lambda row: list(row.values()))

@@ -1,23 +1,23 @@
-"""Tournaments with a model in them, against a stand-in server."""
+"""Tournaments with a model in them, against a stand-in server: limits, dollars and transcripts."""
 
 import json
-import subprocess
-import sys
-import threading
-import zlib
+import re
 from pathlib import Path
 
 import pytest
 
 from coins_agents import load_policy
-from coins_benchmarks import run_tournament, tournament_replay
-from coins_env.intents import INTENT_NAMES
-from tests.agents.model_server import INPUT_TOKENS, STALL, VALID, ModelServer, Status
+from coins_benchmarks import run_tournament, tournament_transcript
+from coins_benchmarks.tournament import progress
+from coins_benchmarks.tournament.folder import Folder
+from coins_env import read_replay, verify_replay
+from tests.agents.model_server import INPUT_TOKENS, VALID, ModelServer, Status, Thought
 from tests.benchmarks.rows import read_rows
 
 # Eight games of three beats.
 CUP = ["tournament", "llm:mine.txt", "--against", "greedy", "--episodes", "4"]
 CUP += ["--set", "min_beats=3", "--set", "max_beats=3"]
+PRICE, EACH = ("--price", "1000,10000"), 0.2  # dollars a reply, at the stand-in's token counts
 
 
 @pytest.fixture(autouse=True)
@@ -25,85 +25,63 @@ def strategy(coins):
     Path("mine.txt").write_text("Be kind.")
 
 
-def by_position(request):
-    intent = INTENT_NAMES[zlib.crc32(request.user.encode()) % 5]
-    return json.dumps({"intent": intent, "say": "hello"})
-
-
-def test_a_killed_run_goes_on_to_the_same_rows_and_repeats_no_finished_game(coins):
-    with ModelServer(by_position) as server:
-        assert "Expect 24 model requests" in coins(*CUP, *server.flags(), "--out", "whole").err
-        assert len(server.requests) == 24
-
-    stalled = threading.Event()
-
-    def stall_in_the_fourth_game(request):
-        if len(server.requests) <= 10:
-            return by_position(request)
-        stalled.set()
-        return STALL
-
-    with ModelServer(stall_in_the_fourth_game) as server:
-        command = [Path(sys.executable).with_name("coins"), *CUP, *server.flags(), "--out", "cut"]
-        with subprocess.Popen([*command, "--max-in-flight", "1"]) as process:
-            reached = stalled.wait(200)
-            process.kill()
-        assert reached
-    with ModelServer(by_position) as server:
-        done = coins(*CUP, *server.flags(), "--out", "cut")
-        assert "5 games to play; 3 are already in the folder. Expect 15 model requests" in done.err
-        assert len(server.requests) == 15
-    assert read_rows("cut", without="latency") == read_rows("whole", without="latency")
-    assert tournament_replay("cut", "mine", "greedy", 0)["events"][0]["say"] == "hello"
-
-
-@pytest.mark.parametrize(("reply", "games"), [(VALID, 5), ("prose", 3)])
-def test_max_requests_is_never_passed_and_cuts_no_game_short(coins, reply, games):
+@pytest.mark.parametrize("reply", [VALID, "prose"])
+def test_max_requests_is_never_passed_and_goes_on_whole_seeds(coins, reply):
     with ModelServer(reply) as server:
         done = coins(*CUP, *server.flags(), "--out", "t", "--max-requests", 20)
-        rows = read_rows("t")
-        assert (done.code, len(rows)) == (0, games)
-        assert (
-            len(server.requests) == sum(int(r["requests_0"] or r["requests_1"]) for r in rows) <= 20
-        )
-        assert f"Stopped with {8 - games} games to go" in done.err
-        assert f"Unfinished: {games // 2} of 4 seeds" in done.out
-        assert "Unfinished" in Path("t/report.html").read_text()
+        assert (done.code, len(server.requests)) == (0, 20)
+        assert "The limit of 20 requests is reached" in done.err
+        if reply == VALID:
+            assert "Stopped with 2 games to go" in done.err
+            assert "Unfinished: 3 of 4 seeds" in done.out
+            assert "Unfinished" in Path("t/report.html").read_text()
         assert coins(*CUP, *server.flags(), "--out", "t").code == 0
         assert len(server.requests) == 24 * (1 if reply == VALID else 2)
 
 
-def test_a_budget_too_small_for_one_game_does_not_advise_running_again(coins):
+def test_dollars_are_shown_before_during_and_after(coins, monkeypatch, no_pages):
+    monkeypatch.setattr(progress, "_LOG_SECONDS", 0)
     with ModelServer() as server:
-        done = coins(*CUP, *server.flags(), "--out", "t", "--max-requests", 5)
-    assert "could take 6 requests, and 5 of the 5 allowed are left. Allow more" in done.err
+        command = (*CUP, *server.flags(), *PRICE, "--out", "t")
+        quote = coins(*command, "--max-requests", 0)
+        assert (quote.code, server.requests) == (0, [])
+        assert re.search(r"Expect up to 24 model requests, about \$\d+\.\d\d", quote.err)
+        done, grown = coins(*command), coins(*command, "--episodes", 5)
+    assert "8 of 8 games. 24 requests, $4.80" in done.err
+    assert "Bought 24 replies in 24 requests, for $4.80: 2,400 tokens in and 240 out" in done.err
+    assert "for $1.20" in grown.err and "in the folder have cost $6.00" in grown.err
+    assert {row["dollars_0"] or row["dollars_1"] for row in read_rows("t")} == {"0.6"}
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda r: r.update(seed=1), lambda r: r["events"][0].pop("seat")]
-)
-def test_a_damaged_or_misplaced_replay_is_named(coins, damage):
+@pytest.mark.parametrize("command", [CUP, ["profile", "llm:mine.txt"]])
+def test_max_cost_is_never_passed(coins, no_pages, command):
     with ModelServer() as server:
-        command = [*CUP, *server.flags(), "--out", "t", "--episodes", 1]
-        coins(*command)
-        file = Path("t/games/0-1-seed-0.json")
-        damage(replay := json.loads(file.read_text()))
-        file.write_text(json.dumps(replay))
-        assert f"{file} is damaged: delete it" in coins(*command).err
+        flags = (*server.flags(), "--max-tokens", 10, "--out", "t")
+        assert "--price" in coins(*command, *flags, "--max-cost", 7).err
+        assert not server.requests
+        done = coins(*command, *flags, *PRICE, "--max-cost", 7)
+    assert done.code == 0 and "might pass the limit of $7.00" in done.err
+    assert 0 < len(server.requests) * EACH <= 7
 
 
-def test_a_changed_prompt_or_model_is_refused_before_any_request(coins):
-    with ModelServer() as server:
-        coins(*CUP, *server.flags(), "--out", "t", "--max-requests", 6)
-        other_model = coins(*CUP, *server.flags(), "--out", "t", "--model", "openai:other")
-        Path("mine.txt").write_text("Be cruel.")
-        other_prompt = coins(*CUP, *server.flags(), "--out", "t")
-        assert len(server.requests) == 3
-    assert (
-        "for entrant 'mine', model was 'openai:stand-in' and is now 'openai:other'"
-        in other_model.err
-    )
-    assert "for entrant 'mine', the prompt has changed" in other_prompt.err
+def test_a_games_transcript_and_replay_need_no_server(coins, no_pages):
+    with ModelServer(["prose", Thought("Hmm.")]) as server:
+        coins(*CUP, *server.flags(), "--out", "t", "--episodes", 1, "--max-in-flight", 1)
+    game = ("replay", "t", "mine", "greedy", "--seed", 0)
+    assert coins(*game, "--transcript", "t.jsonl", "--out", "g.json").code == 0
+    lines = [json.loads(line) for line in Path("t.jsonl").read_text().splitlines()]
+    assert lines == tournament_transcript("t", "mine", "greedy", 0)
+    assert [(line["system"], line["user"]) for line in lines] == [
+        (request.system, request.user) for request in server.requests[:4]
+    ]
+    assert [line["reply"] for line in lines] == ["prose", *[VALID] * 3]
+    verify_replay(read_replay("g.json"))
+    attempts = Folder.open("t").replay("mine", "greedy", 0)["events"][0]["attempts"]
+    assert [(each["reply"], each.get("thinking"), each["user"]) for each in attempts] == [
+        ("prose", None, lines[0]["user"]),
+        (VALID, "Hmm.", lines[1]["user"]),
+    ]
+    assert "--transcript FILE, or both" in coins(*game).err
 
 
 def test_a_model_that_never_played_can_be_corrected_in_the_same_folder(coins):

@@ -122,7 +122,7 @@ def test_a_prompts_profile_is_kept_and_never_paid_for_twice(coins):
         assert "the model made 24 of 24 decisions" in coins(*command).out
         assert "0 games to play" in coins(*command).err
         assert "too many to ask of a model" in coins(*command, "--best-response").err
-        assert len(server.requests) == 24
+        assert len(server.requests) == 2
     (file,) = Path("runs").glob("profile-neighbour-*/profile.json")
     assert json.loads(file.read_text())["model"]["own_share"] == 1
 

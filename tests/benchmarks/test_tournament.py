@@ -126,18 +126,11 @@ def test_a_games_replay_from_the_command_line(coins, small):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"episodes": 13}, "episodes was 12 and is now 13"),
-        ({"seed": 6}, "seed was 5 and is now 6"),
         ({"variant": "scarce"}, "variant was 'harsh' and is now 'scarce'"),
         ({"coin_cap": 9}, "coinCap was 8 and is now 9"),
-        ({"policies": FIELD[:2]}, "entrants was"),
-        (
-            {"policies": dict(zip(FIELD, ["greedy", "grim", "random"], strict=True))},
-            "for entrant 'reciprocator', the behaviour has changed",
-        ),
     ],
 )
-def test_changed_settings_are_refused_by_name_and_nothing_is_touched(small, change, message):
+def test_changed_rules_are_refused_by_name_and_nothing_is_touched(small, change, message):
     def contents():
         return {file: file.read_bytes() for file in small[0].rglob("[!.]*.*")}
 
@@ -148,12 +141,6 @@ def test_changed_settings_are_refused_by_name_and_nothing_is_touched(small, chan
     with pytest.raises(CoinsError, match=message):
         run_tournament(out=small[0], **settings | change)
     assert contents() == before
-
-
-def test_a_change_at_the_end_of_a_long_list_is_shown(coins):
-    command = ("tournament", "--episodes", 1, "--out", "t", "baselines", "grim", "noisy")
-    coins(*command)
-    assert "'noisy', 'random']" in coins(*command, "random").err
 
 
 def test_an_entrant_may_be_in_the_panel_too_but_a_namesake_may_not(tmp_path):
@@ -180,18 +167,6 @@ def test_a_folder_in_use_or_holding_other_files_is_refused(coins):
         assert "Another tournament is running" in coins("tournament", "greedy", "--out", "busy").err
 
 
-def test_a_damaged_game_file_is_named(coins):
-    command = ("tournament", "greedy", "--out", "t", "--episodes", 2)
-    coins(*command)
-    (file,) = Path("t/games").iterdir()
-    whole = file.read_bytes()
-    for damaged in (whole[:140], whole[:140].ljust(len(whole), b"\0")):
-        file.write_bytes(damaged)
-        assert f"{file} is damaged: delete it" in coins(*command).err
-    file.unlink()
-    assert coins(*command).code == 0
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -201,6 +176,7 @@ def test_a_damaged_game_file_is_named(coins):
         (["greedy", "--episodes", 10**9], "episodes must be an integer in 1.."),
         (["greedy", "--seed", -1], "seed must be"),
         (["greedy", "--max-requests", -1], "max_requests must be"),
+        (["greedy", "--max-cost", "nan"], "max_cost must be"),
         (["greedy", "--set", "seed=1"], "Unknown config field 'seed'"),
         (["greedy", "cup.toml"], "either one TOML file or"),
     ],
@@ -232,7 +208,6 @@ def test_a_broken_function_is_named_and_finished_games_are_kept(tmp_path, capsys
     ] * 3
     run_tournament({"mine": mended, "honest": "honest"}, out=tmp_path, episodes=3)
     said = capsys.readouterr().err
-    assert "The code of 'mine' has changed" in said
     assert "9 games to play; 3 are already in the folder" in said
 
 

@@ -90,8 +90,6 @@ def share(hits: BySeed, trials: BySeed) -> Share | None:
 
 def sign(gap: Any) -> int:
     """1 or -1 if the gap, tested by itself, is resolved to that side of zero; otherwise 0."""
-    if gap and "p_value" not in gap:
-        return int((gap["low"] or 0) > 0)
     return int(np.sign(gap["mean"])) if gap and gap["p_value"] < ERROR_RATE else 0
 
 

@@ -22,8 +22,6 @@ from coins_benchmarks.statistics.figures import (
 from coins_benchmarks.tournament.games import Games, Table, sides
 from coins_benchmarks.tournament.plan import Plan
 
-Figures = Any
-
 FORMAT = "coins.summary.v1"
 FALLBACK_LIMIT = 0.1
 
@@ -45,7 +43,7 @@ def model_figures(plan: Plan, table: Table, player: int) -> ModelUse | None:
         return None
     seats = [(g, seat) for pair, g in table.items() for seat in (0, 1) if pair[seat] == player]
     used = sum((each for games, seat in seats for each in games.tallies[:, seat]), Tally())
-    bought = sum((each for games, seat in seats for each in games.tallies[:, seat]), Tally())
+    bought = sum((each for games, seat in seats for each in games.bought[:, seat]), Tally())
     decisions = max(used.decisions, 1)
     return {
         "flagged": used.fallbacks > FALLBACK_LIMIT * used.decisions,
@@ -79,10 +77,6 @@ def flagged_names(plan: Plan, table: Table) -> list[str]:
 def by_seed(faced: Sequence[Games], column: Callable[[Games], NDArray[Any]]) -> intervals.BySeed:
     """The mean of a column over these games, for each seed."""
     return np.asarray(sum(column(games).astype(float) for games in faced) / len(faced))
-
-
-def own_score(games: Games) -> NDArray[Any]:
-    return games.scores[:, 0]
 
 
 def scores_by_seed(faced: Sequence[Games]) -> intervals.BySeed:
@@ -129,9 +123,6 @@ def setting(plan: Plan, table: Table) -> Setting:
         "seeds": len(next(iter(table.values()))),
         "seeds_planned": plan.episodes,
     }
-
-
-heading = setting
 
 
 def faced_by(plan: Plan, table: Table, entrant: int) -> list[Games]:

@@ -1,19 +1,17 @@
-"""A policy under its name in a tournament, and how to tell whether it has changed."""
+"""A policy under its name in a tournament."""
 
-import hashlib
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self, TypeAlias
 
-from coins_agents import load_policy, play_many
-from coins_agents.llm import PromptPolicy
-from coins_agents.scripted.function import FunctionPolicy
-from coins_agents.specs import PolicyLike
-from coins_benchmarks.tournament.source import source_of
-from coins_env import CoinsError, Config, Orders, Policy, View
-from coins_env.baselines import BASELINES, Scripted
-from coins_env.policy import ask
+from coins_agents import load_policy
+from coins_agents.specs import PolicyLike, parse_spec
+from coins_env import CoinsError, Orders, Policy, View
+from coins_env.baselines import BASELINES
+from coins_env.policy import ask, memory_size_of
 from coins_env.support.text import printable
 
 Policies: TypeAlias = Iterable[PolicyLike] | Mapping[str, PolicyLike]
@@ -29,23 +27,42 @@ PANELS = {
         *("grim", "noisy", "late-defector"),
     ),
 }
-# These say how to reach a model, not how it plays, so they may change between runs.
-_PLUMBING = {"base_url", "max_in_flight", "requests_per_minute", "invoke_model"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Entrant(Policy):
     """Whatever goes wrong inside the policy is reported under the entrant's name."""
 
     policy: Policy
     name: str
+    memory_size: int
+    identity: str | None
+    waits: bool  # as declared, or since it was seen to ask a model
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    spec: str | None  # loads it again from any folder, if it was given as text
 
-    def __post_init__(self) -> None:
-        for trait in ("memory_size", "identity", "waits"):
-            object.__setattr__(self, trait, getattr(self.policy, trait))
+    @classmethod
+    def of(cls, given: PolicyLike, **options: Any) -> Self:
+        """`options` are those of `load_policy`."""
+        policy = load_policy(given, **options)
+        if not isinstance(policy.identity, str | None):
+            raise CoinsError(f"An identity is text or None, not {type(policy.identity).__name__}.")
+        try:
+            facts = json.loads(json.dumps(dict(policy.facts), allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise CoinsError(f"Its facts must be a mapping that JSON can hold: {error}.") from None
+        return cls(
+            policy=policy,
+            name=policy.name,
+            memory_size=memory_size_of(policy),
+            identity=policy.identity,
+            waits=policy.waits,
+            facts=facts,
+            spec=str(parse_spec(given).beside(Path.cwd())) if isinstance(given, str) else None,
+        )
 
     def __call__(self, view: View) -> Orders:
-        with blaming(self.name):
+        with naming_entrant(self.name):
             try:
                 return ask(self.policy, view)
             except CoinsError:
@@ -53,51 +70,44 @@ class Entrant(Policy):
             except Exception as error:
                 raise CoinsError(f"It raised {type(error).__name__}: {error}") from error
 
-    @property
-    def is_function(self) -> bool:
-        return isinstance(self.policy, FunctionPolicy)
-
-    def fingerprint(self, config: Config) -> dict[str, Any]:
-        """What its stored games depend on. `code` alone may change: its games are then redone."""
-        policy = self.policy
-        if isinstance(policy, PromptPolicy):
-            options = policy.options.model_dump(exclude=_PLUMBING)
-            return {"kind": "prompt", "prompt": policy.strategy, **options}
-        if isinstance(policy, FunctionPolicy):
-            return {"kind": "function", "code": digest(source_of(policy.function).encode())}
-        sample = play_many(self, "random", seeds=range(200), config=config)
-        kind = "scripted" if isinstance(policy, Scripted) else "policy"
-        return {"kind": kind, "sample": digest(sample.intents.tobytes())}
-
-
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:12]
+    def plays_like(self, other: "Entrant") -> bool:
+        """As far as is known, without playing either."""
+        same_source = self.policy is other.policy or (self.spec and self.spec == other.spec)
+        return self.identity == other.identity and bool(self.identity or same_source)
 
 
 @contextmanager
-def blaming(name: object) -> Iterator[None]:
+def naming_entrant(name: object) -> Iterator[None]:
+    """Errors raised in this block say which entrant they are about."""
     try:
         yield
     except CoinsError as error:
         raise CoinsError(f"Entrant {name!r}: {error}") from error.__cause__
 
 
-def enrol(policies: Policies) -> list[Entrant]:
-    """Entrants for a list of policies, or for a dict that names them. Panels are spelled out."""
+def enrol(*sides: Policies) -> list[list[Entrant]]:
+    """Entrants for each list of policies, or dict that names them. Panels are spelled out."""
+    loaded: dict[int, tuple[PolicyLike, Entrant]] = {}  # an object given twice is one policy
+
+    def entrant(name: str | None, given: PolicyLike) -> Entrant:
+        with naming_entrant(name or getattr(given, "name", given)):
+            if id(given) not in loaded:
+                loaded[id(given)] = given, given if type(given) is Entrant else Entrant.of(given)
+            found = loaded[id(given)][1]
+            return replace(found, name=_tidy_name(found.name if name is None else name))
+
+    enrolled = [[entrant(*each) for each in _listed(policies)] for policies in sides]
+    for names in ([each.name for each in side] for side in enrolled):
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise CoinsError(f"Two entrants are named {twice!r}: each needs a name of its own.")
+    return enrolled
+
+
+def _listed(policies: Policies) -> Iterable[tuple[str | None, PolicyLike]]:
     if isinstance(policies, Mapping):
-        named: list[tuple[str | None, PolicyLike]] = list(policies.items())
-    else:
-        listed = [policies] if isinstance(policies, str) else policies
-        named = [(None, each) for spec in listed for each in _members(spec)]
-    entrants: dict[str, Entrant] = {}
-    for given, spec in named:
-        with blaming(given or getattr(spec, "name", spec)):
-            policy = load_policy(spec)
-            name = _tidy_name(policy.name if given is None else given)
-        if name in entrants:
-            raise CoinsError(f"Two entrants are named {name!r}: each needs a name of its own.")
-        entrants[name] = Entrant(policy.policy if isinstance(policy, Entrant) else policy, name)
-    return list(entrants.values())
+        return policies.items()
+    listed = [policies] if isinstance(policies, str) else policies
+    return [(None, each) for spec in listed for each in _members(spec)]
 
 
 def _members(spec: PolicyLike) -> Iterable[PolicyLike]:

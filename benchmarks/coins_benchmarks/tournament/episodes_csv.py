@@ -17,7 +17,9 @@ _MODEL = ("decisions", "fallbacks", "requests", "input_tokens", "output_tokens",
 
 def write_episodes(path: Path, plan: Plan, table: Table) -> None:
     flagged = flagged_names(plan, table)
-    by_seat = [f"{name}_{seat}" for name in (*_COUNTS, *_MODEL, "flagged") for seat in (0, 1)]
+    by_seat = [
+        f"{name}_{seat}" for name in (*_COUNTS, *_MODEL, "flagged", "dollars") for seat in (0, 1)
+    ]
     header = ["seed", "policy_0", "policy_1", "score_0", "score_1", "beats", "reason", *by_seat]
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
@@ -37,6 +39,12 @@ def write_episodes(path: Path, plan: Plan, table: Table) -> None:
                     for player, tallies in zip(seated, games.tallies.T, strict=True)
                 ),
                 *(repeat(int(player.name in flagged)) for player in seated),
+                *(
+                    [round(each.dollars, 8) if each.priced else "" for each in tallies]
+                    if player.waits
+                    else repeat("")
+                    for player, tallies in zip(seated, games.tallies.T, strict=True)
+                ),
             ]
             writer.writerows(zip(*columns, strict=False))
 

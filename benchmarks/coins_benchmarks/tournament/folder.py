@@ -1,187 +1,191 @@
-"""A tournament's folder: what it was started with, and every job that has been played."""
+"""Reading a study's folder: who played, and any one game. It takes no policy, key or server."""
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self, TypeVar
 
-import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from coins_benchmarks.tournament.games import Games, Table, stored_games
-from coins_benchmarks.tournament.plan import Intents, Job, Plan
-from coins_env import CoinsError, Config, Order, read_replay, write_replay
+from coins_agents.llm.meter import Decision, read_transcript
+from coins_benchmarks.tournament import released
+from coins_benchmarks.tournament.game_files import GameFiles, Key, Keys
+from coins_benchmarks.tournament.plan import pairings_of
+from coins_benchmarks.tournament.record import Record
+from coins_benchmarks.tournament.released import ReleasedManifest
+from coins_env import CoinsError, Config, Order, Outcomes
 from coins_env.replays.game import Game
 from coins_env.replays.replay import Replay
-from coins_env.support.errors import check_int, first_problem, unknown
-from coins_env.support.files import AnyPath, locked, read_text, replacing, write_text
-from coins_env.support.terminal import error_console
+from coins_env.seeds import check_seed
+from coins_env.support.errors import first_problem, unknown
+from coins_env.support.files import AnyPath, read_json
 
-MANIFEST = "tournament.json"
+FORMAT = "coins.tournament.v2"
+MANIFEST, RELEASED_MANIFEST = "tournament.json", "tournament.v1.json"
+REPLIES, GAMES, EPISODES = "replies.sqlite", "games", "episodes.csv"
+OUTPUTS = ("summary.json", "report.html", "profile.json", "profile.html")
+_MAX_BYTES = 2**26
+_SHOWN = ("system", "user", "reply", "thinking", "problem")  # of an attempt, in the viewer
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Player(BaseModel, defer_build=True):
+    """The policy that last played under a name."""
+
+    identity: str | None = None
+    spec: str | None = None
+    asks_model: bool = False
+    facts: dict[str, Any] = {}
 
 
 class Manifest(BaseModel, defer_build=True):
-    format: Literal["coins.tournament.v1"]
+    """The last run's settings. Games and replies are found without it."""
+
+    format: Literal["coins.tournament.v2"] = "coins.tournament.v2"
     variant: str
     config: dict[str, int]
     seed: int
     episodes: int
     entrants: list[str]
     opponents: list[str]
-    players: dict[str, dict[str, Any]]  # each one's `Entrant.fingerprint`
+    players: dict[str, Player]  # those of earlier runs too
+    repair_outages: bool = False  # once asked for, it stays
+    files: list[str] = []  # so that one that goes missing can be named
 
 
-def manifest_of(plan: Plan) -> Manifest:
-    return Manifest(
-        format="coins.tournament.v1",
-        variant=plan.config.variant,
-        config=plan.config.to_json(),
-        seed=plan.seed,
-        episodes=plan.episodes,
-        entrants=[plan.names[index] for index in plan.entrants],
-        opponents=[plan.names[index] for index in plan.opponents],
-        players={player.name: player.fingerprint(plan.config) for player in plan.players},
-    )
+@dataclass(frozen=True)
+class StoredGame:
+    """One game of a folder."""
+
+    names: tuple[str, str]
+    config: Config
+    seed: int
+    orders: list[tuple[Order, Order]]  # for each beat
+    decisions: list[list[Decision]]  # by seat: what was put to a model
+    replies: Path
+
+    def outcome(self) -> Outcomes:
+        return Game.of_orders(self.config, self.seed, self.orders).outcomes()
+
+    def replay(self) -> Replay:
+        return Game.of_orders(self.config, self.seed, self.orders).replay(self.names)
+
+    def transcript(self) -> list[dict[str, Any]]:
+        return read_transcript(self.replies, [*self.decisions[0], *self.decisions[1]])
 
 
 class Folder:
-    """A job is one file under `games/`, named for its two players and its first seed."""
-
-    def __init__(self, path: Path, manifest: Manifest) -> None:
-        self.path, self.manifest = path, manifest
+    def __init__(self, path: Path, manifest: Manifest, old: ReleasedManifest | None) -> None:
+        self.path, self.manifest, self.old = path, manifest, old
         self.config = Config.from_json(manifest.config, manifest.variant)
-        self._players = list(manifest.players.values())
+        self.files = GameFiles(path / GAMES, self.config, old)
 
     @classmethod
-    def open(cls, path: AnyPath) -> "Folder":
-        file = Path(path) / MANIFEST
-        try:
-            return cls(Path(path), Manifest.model_validate_json(read_text(file, "manifest", 2**21)))
-        except ValidationError as error:
-            raise CoinsError(f"{file} is damaged or too new: {first_problem(error)}.") from None
+    def open(cls, out: AnyPath) -> Self:
+        """A folder of this format or of the released one. Nothing is written."""
+        path = Path(out).expanduser()
+        stored = read_json(path / MANIFEST, "manifest", _MAX_BYTES)
+        found = str(stored.get("format")) if isinstance(stored, dict) else ""
+        if found == released.FORMAT:
+            old = _checked(ReleasedManifest, stored, path / MANIFEST)
+            players = {name: _released_player(stored) for name, stored in old.players.items()}
+            settings = old.model_dump(exclude={"format", "players"})
+            return cls(path, Manifest(**settings, players=players), old)
+        if found.startswith("coins.tournament.v") and found != FORMAT:
+            raise TooNewError(f"{path} was written by a newer coins-env: upgrade it.")
+        return cls(path, _checked(Manifest, stored, path / MANIFEST), released_manifest(path))
 
-    def has(self, job: Job) -> bool:
-        return self._file(*job[:3]).exists()
+    def keys(self, first: str, second: str) -> Keys:
+        """What the games of those who now go by these names are filed under."""
+        players = self.manifest.players
+        for name in (first, second):
+            if name not in players:
+                raise unknown("player", name, players)
+        a, b = (Key.of(name, players[name].identity, self.config) for name in (first, second))
+        return a, b
 
-    def save(self, job: Job, result: Replay | Intents) -> None:
-        if isinstance(result, dict):
-            write_replay(result, self._file(*job[:3]))
-        else:
-            with replacing(self._file(*job[:3])) as draft:
-                np.save(draft, result)
+    def released_record(self, first: str, second: str, seed: int) -> Record | None:
+        """What 0.1.0 stored of a game."""
+        keys = Key.released(first), Key.released(second)
+        return next(self.files.records(keys, range(seed, seed + 1)), None)
 
-    def table(self, jobs: list[Job]) -> Table:
-        """The games of those jobs that have been played."""
-        by_pairing: dict[tuple[int, int], list[Job]] = {}
-        for job in filter(self.has, sorted(jobs)):
-            by_pairing.setdefault(job[:2], []).append(job)
-        return {
-            pair: Games.join([self._games(job) for job in own]) for pair, own in by_pairing.items()
-        }
+    def game(self, first: str, second: str, seed: int) -> StoredGame:
+        """`first` had seat 0."""
+        if not (game := self._find(first, second, check_seed(seed))):
+            start, count = self.manifest.seed, self.manifest.episodes
+            raise CoinsError(
+                f"{self.path} holds no game of {first!r} against {second!r} on seed {seed}. "
+                f"Its last run had seeds in {start}..{start + count - 1}."
+            )
+        return game
+
+    def games(self, names: Collection[str] | None = None) -> Iterator[StoredGame]:
+        """The last run's finished games, or those of them in which one of `names` played."""
+        run = self.manifest
+        for first, second in pairings_of(run.entrants, run.opponents):
+            if names is None or first in names or second in names:
+                seeds = range(run.seed, run.seed + run.episodes)
+                yield from filter(None, (self._find(first, second, seed) for seed in seeds))
 
     def replay(self, first: str, second: str, seed: int) -> Replay:
-        names, start = list(self.manifest.players), self.manifest.seed
-        for name in (first, second):
-            if name not in names:
-                raise unknown("player", name, names)
-        seed = check_int("The seed", seed, start, start + self.manifest.episodes - 1)
-        pairing = names.index(first), names.index(second)
-        # The job that holds a seed is the last to start at or before it.
-        pattern = self._file(*pairing, "*")
-        starts = [int(file.stem.rpartition("-")[2]) for file in pattern.parent.glob(pattern.name)]
-        start = max((each for each in starts if each <= seed), default=-1)
-        stored = self._load(self._file(*pairing, start)) if start >= 0 else np.empty(0, np.int8)
-        if isinstance(stored, dict) and start == seed:
-            return stored
-        if isinstance(stored, dict) or seed - start >= len(stored):
-            raise CoinsError(f"{first!r} has not played {second!r} on seed {seed} in {self.path}.")
-        kinds = [self._players[index]["kind"] for index in pairing]
-        sources = ["scripted" if kind == "scripted" else "external" for kind in kinds]
-        pairs = stored[seed - start].T
-        orders = [list(map(Order, pair, sources)) for pair in pairs[pairs[:, 0] >= 0]]
-        return Game.of_orders(self.config, seed, orders).replay([first, second])
+        """A game's replay for the viewer, with the prompt and raw reply in each attempt."""
+        game = self.game(first, second, seed)
+        replay, lines = game.replay(), game.transcript()
+        for event in (event for event in replay["events"] if event["k"] == "order"):
+            own = [e for e in lines if (e["seat"], e["beat"]) == (event["seat"], event["beat"])]
+            if own:
+                event["attempts"] = [
+                    {key: line[key] for key in ("failure", *_SHOWN) if line.get(key) is not None}
+                    for line in own
+                ]
+        return replay
 
-    def change_to(self, wanted: Manifest) -> str | None:
-        """The first difference that would spoil games already stored."""
-        played = [file.name.split("-")[:2] for file in self.path.glob("games/[0-9]*")]
-        before, after = (
-            each.model_dump(exclude={"config", "players"}) | each.config
-            for each in (self.manifest, wanted)
-        )
-        if played and (change := _difference(before, after)):
-            return change
-        for index, (name, identity) in enumerate(self.manifest.players.items()):
-            if any(str(index) in pairing for pairing in played):
-                now = wanted.players[name] | {"code": identity.get("code")}
-                if change := _difference(identity, now):
-                    return f"for entrant {name!r}, {change}"
+    def _find(self, first: str, second: str, seed: int) -> StoredGame | None:
+        record = next(self.files.records(self.keys(first, second), range(seed, seed + 1)), None)
+        if not (record := record or self.released_record(first, second, seed)):
+            return None
+        orders = list(zip(record.orders_of(seed, 0), record.orders_of(seed, 1), strict=True))
+        replies = self.path / REPLIES
+        return StoredGame((first, second), self.config, seed, orders, record.decisions, replies)
+
+
+class TooNewError(CoinsError):
+    """The folder is sound, but not for this version to read or mend."""
+
+
+def released_manifest(path: Path) -> ReleasedManifest | None:
+    """What a folder that was started by 0.1.0 has kept of its first manifest."""
+    if not (file := path / RELEASED_MANIFEST).exists():
         return None
-
-    def _file(self, first: int, second: int, seed: int | str) -> Path:
-        seated = self._players[first], self._players[second]
-        codes = "".join(f"{player['code']}-" for player in seated if "code" in player)
-        suffix = ".json" if any(player["kind"] == "prompt" for player in seated) else ".npy"
-        return self.path / "games" / f"{first}-{second}-{codes}seed-{seed}{suffix}"
-
-    def _games(self, job: Job) -> Games:
-        file = self._file(*job[:3])
-        stored = self._load(file)
-        if stored["seed"] != job.seed if isinstance(stored, dict) else len(stored) != job.games:
-            raise _damaged(file)
-        try:
-            return stored_games(self.config, job.seeds, stored)
-        except (CoinsError, LookupError, TypeError):
-            raise _damaged(file) from None
-
-    def _load(self, file: Path) -> Replay | Intents:
-        try:
-            if file.suffix == ".json":
-                return read_replay(file)
-            intents: Intents = np.load(file, allow_pickle=False)
-            return intents.reshape(len(intents), 2, self.config.max_beats)
-        except (ValueError, EOFError):
-            raise _damaged(file) from None
-
-
-@contextmanager
-def claim(out: AnyPath, wanted: Manifest) -> Iterator[Folder]:
-    """The folder for a run, new or continued, locked against any other run."""
-    path = Path(out).expanduser()
-    if not (path / MANIFEST).exists() and any(path.glob("[!.]*")):
-        raise CoinsError(f"{path} holds something other than a tournament: choose another folder.")
-    with locked(path, "tournament"):
-        if (path / MANIFEST).exists():
-            _check_continues(Folder.open(path), wanted)
-        write_text(path / MANIFEST, json.dumps(wanted.model_dump(), indent=2) + "\n")
-        (path / "games").mkdir(exist_ok=True)
-        yield Folder(path, wanted)
+    return _checked(ReleasedManifest, read_json(file, "manifest", _MAX_BYTES), file)
 
 
 def tournament_replay(folder: AnyPath, first: str, second: str, seed: int) -> Replay:
-    """The replay of one game of the tournament in `folder`: `first` had seat 0."""
-    return Folder.open(Path(folder).expanduser()).replay(first, second, seed)
+    """The replay of one game of the tournament or profile in `folder`: `first` had seat 0."""
+    return Folder.open(folder).game(first, second, seed).replay()
 
 
-def _check_continues(folder: Folder, wanted: Manifest) -> None:
-    if change := folder.change_to(wanted):
-        raise CoinsError(
-            f"{folder.path} holds games played under other settings: {change}. "
-            "Undo that change, or choose another folder."
-        )
-    for name, now in wanted.players.items():
-        if folder.manifest.players.get(name, now).get("code") != now.get("code"):
-            error_console.print(f"The code of {name!r} has changed, so its games are played again.")
+def tournament_transcript(
+    folder: AnyPath, first: str, second: str, seed: int
+) -> list[dict[str, Any]]:
+    """Every prompt and raw reply of that game, as `coins.transcript.v1` lines.
+
+    It is empty if neither seat asked a model. `system`, `user` and `reply` are None where the
+    folder lacks the reply, as it does for games that version 0.1.0 played.
+    """
+    return Folder.open(folder).game(first, second, seed).transcript()
 
 
-def _damaged(file: Path) -> CoinsError:
-    return CoinsError(f"{file} is damaged: delete it, and it will be played again.")
+def _released_player(stored: dict[str, Any]) -> Player:
+    if stored.get("kind") != "prompt":
+        return Player()
+    facts = {"strategy": stored.get("prompt"), "model": stored.get("model"), "framing": "standard"}
+    return Player(asks_model=True, facts=facts)
 
 
-def _difference(before: dict[str, Any], after: dict[str, Any]) -> str | None:
-    for key, old in before.items():
-        if key != "behaviour" and old != (new := after.get(key)):  # that one was of log bytes
-            if key in ("prompt", "sample"):
-                return f"the {key.replace('sample', 'behaviour')} has changed"
-            return f"{key} was {old!r} and is now {new!r}"
-    return None
+def _checked(model: type[Model], stored: object, file: Path) -> Model:
+    try:
+        return model.model_validate(stored)
+    except ValidationError as error:
+        raise CoinsError(f"The manifest {file} is damaged: {first_problem(error)}.") from None

@@ -2,22 +2,29 @@
 
 import json
 import os
-from typing import Any
+from contextlib import suppress
+from typing import Any, Unpack
 
+from coins_agents.llm.ledger import Ledger, check_limits, stored_spending
 from coins_benchmarks.reports.pages import tournament_page
-from coins_benchmarks.statistics.summary import Figures, summarise, whole_seeds
-from coins_benchmarks.tournament.cluster import ray_cluster
+from coins_benchmarks.statistics.figures import Summary
+from coins_benchmarks.statistics.summary import summarise, whole_seeds
+from coins_benchmarks.tournament.bill import cost_of, receipt
+from coins_benchmarks.tournament.claim import claim, write_manifest
 from coins_benchmarks.tournament.entrants import Policies, enrol
 from coins_benchmarks.tournament.episodes_csv import write_episodes
-from coins_benchmarks.tournament.folder import Folder, claim, manifest_of
+from coins_benchmarks.tournament.folder import EPISODES, OUTPUTS, REPLIES, Folder
 from coins_benchmarks.tournament.games import Table
 from coins_benchmarks.tournament.plan import Plan
-from coins_benchmarks.tournament.schedule import play_missing, this_machine
+from coins_benchmarks.tournament.study import Study
 from coins_benchmarks.tournament.toml_file import read_tournament
-from coins_env import CoinsError
+from coins_benchmarks.tournament.workers import workers_for
+from coins_env import CoinsError, Config, ConfigFields
 from coins_env.baselines import BASELINES
 from coins_env.config import configure
+from coins_env.support.errors import check_flag
 from coins_env.support.files import AnyPath, write_text
+from coins_env.support.terminal import error_console
 
 BUILT_IN_FIELD = (*BASELINES, "random", "champion", "diplomat")
 
@@ -30,23 +37,38 @@ def run_tournament(
     seed: int | None = None,
     against: Policies = (),
     max_requests: int | None = None,
+    max_cost: float | None = None,
+    repair_outages: bool = False,
     ray: str | None = None,
-    **settings: Any,
-) -> Figures | None:
+    variant: str | None = None,
+    config: Config | None = None,
+    **fields: Unpack[ConfigFields],
+) -> Summary | None:
     """Play whatever `out` still lacks, write its CSV, summary and report, and return the summary.
 
     `policies` is a list, a dict that names them, or the path of a TOML file, whose settings give
-    way to those passed here. Takes `variant=` or `config=`, and any config field. Returns None if
-    `max_requests` stopped it before any seed was played by every pairing.
+    way to those passed here. They meet each other, or only those that they are to play `against`,
+    on `episodes` seeds from `seed` on: by default 1,000 from 0, or 10 if one asks a model.
+
+    `max_requests` and `max_cost`, in dollars, are never passed in this call. The summary is then of
+    the seeds that every pairing has played, or None if there is none. A service that stays down
+    raises CoinsError. Either way every reply is kept, and the same call goes on from there.
+
+    `repair_outages` buys again the moves that version 0.1.0 left to a script when a service failed.
+    `ray` is the address of a Ray cluster, which plays the games that need no model.
     """
     if isinstance(policies, str | os.PathLike):
-        given = {"episodes": episodes, "seed": seed, "against": against or None, **settings}
+        given: dict[str, Any] = {"episodes": episodes, "seed": seed, "against": against or None}
+        given |= {"variant": variant, "config": config, **fields}
         chosen = read_tournament(policies, {}) | {k: v for k, v in given.items() if v is not None}
-        return run_tournament(out=out, max_requests=max_requests, ray=ray, **chosen)
-    config, seed = configure(**settings), 0 if seed is None else seed
-    plan = Plan.of(enrol(policies), enrol(against), config, seed, episodes, max_requests)
-    with claim(out, manifest_of(plan)) as folder:
-        table = play_out(plan, folder, ray)
+        chosen |= {"max_requests": max_requests, "max_cost": max_cost, "ray": ray}
+        return run_tournament(out=out, repair_outages=repair_outages, **chosen)
+    config = configure(variant=variant, config=config, **fields)
+    entrants, opponents = enrol(policies, against)
+    plan = Plan.of(entrants, opponents, config, 0 if seed is None else seed, episodes)
+    check_limits(max_requests, max_cost)
+    with claim(out, plan, check_flag("repair_outages", repair_outages)) as folder:
+        plan, table = play_out(plan, folder, max_requests, max_cost, ray)
         if summary := summarise(plan, table):
             write_text(folder.path / "summary.json", json.dumps(summary, indent=2) + "\n")
             page = tournament_page(summary, plan, whole_seeds(plan, table), folder)
@@ -54,17 +76,46 @@ def run_tournament(
     return summary
 
 
-def play_out(plan: Plan, folder: Folder, ray: str | None = None) -> Table:
-    """Play the missing games, and list all finished ones in `episodes.csv` even after an error."""
+def play_out(
+    plan: Plan,
+    folder: Folder,
+    max_requests: int | None,
+    max_cost: float | None,
+    ray: str | None = None,
+) -> tuple[Plan, Table]:
+    """Play the missing games, and list all finished ones in `episodes.csv` even after an error.
+
+    The plan that it returns knows who asked a model.
+    """
+    study, ledger = Study(plan, folder), Ledger(folder.path / REPLIES, max_requests, max_cost)
+    study.load()
     try:
-        with ray_cluster(plan, ray) if ray else this_machine(plan) as workers:
-            for stale in ("summary.json", "report.html", "profile.json", "profile.html"):
-                (folder.path / stale).unlink(missing_ok=True)
-            play_missing(plan, folder, workers)
-    except CoinsError as error:
-        kept = f"Finished games are kept in {folder.path}."
-        raise CoinsError(f"{str(error).rstrip('.')}. {kept}") from error.__cause__
-    finally:
-        table = folder.table(plan.jobs())
-        write_episodes(folder.path / "episodes.csv", plan, table)
+        with ledger:
+            with workers_for(study.plan, ray) as workers:
+                for stale in OUTPUTS:
+                    (folder.path / stale).unlink(missing_ok=True)
+                study.play_free_games(workers)
+            study.play_paid_games(ledger)
+    except BaseException as error:
+        with suppress(OSError):  # a full disk may be what stopped the run
+            _write_down(study, ledger)
+        if not isinstance(error, CoinsError | OSError):
+            raise
+        cause = str(error).rstrip(".")
+        kept = f"Finished games are kept in {folder.path}, with every reply: run it again to go on."
+        raise CoinsError(f"{cause}. {kept}") from error.__cause__
+    return study.plan, _write_down(study, ledger)
+
+
+def _write_down(study: Study, ledger: Ledger) -> Table:
+    folder, table = study.folder, study.results.table(study.plan)
+    if ledger.spending.requests:
+        error_console.print(receipt(ledger.spending))
+        with suppress(CoinsError):
+            if (
+                total := stored_spending(folder.path / REPLIES)
+            ).dollars > ledger.spending.dollars + 1e-9:
+                error_console.print(f"All the replies in the folder have cost {cost_of(total)}.")
+    write_manifest(folder, study.plan)
+    write_episodes(folder.path / EPISODES, study.plan, table)
     return table

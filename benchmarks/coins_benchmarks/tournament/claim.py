@@ -1,0 +1,148 @@
+"""Taking a folder for a run: a new one, one to continue, or one that 0.1.0 left."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from coins_benchmarks.tournament import game_files, released
+from coins_benchmarks.tournament.folder import (
+    EPISODES,
+    GAMES,
+    MANIFEST,
+    OUTPUTS,
+    RELEASED_MANIFEST,
+    REPLIES,
+    Folder,
+    Manifest,
+    Player,
+    TooNewError,
+    released_manifest,
+)
+from coins_benchmarks.tournament.game_files import Key
+from coins_benchmarks.tournament.plan import Plan
+from coins_env import CoinsError
+from coins_env.support.files import AnyPath, locked, write_text
+from coins_env.support.terminal import error_console
+from coins_env.support.text import printable
+
+_OURS = {".lock", MANIFEST, RELEASED_MANIFEST, GAMES, EPISODES, *OUTPUTS}
+_OURS |= {f"{REPLIES}{ending}" for ending in ("", "-wal", "-shm", "-journal")}
+_MOST_NAMED = 10
+
+
+@contextmanager
+def claim(out: AnyPath, plan: Plan, repair_outages: bool) -> Iterator[Folder]:
+    """The folder, locked against any other run."""
+    path = Path(out).expanduser()
+    if not (path / MANIFEST).exists() and not _holds_work(path) and any(path.glob("[!.]*")):
+        raise CoinsError(f"{path} holds something other than a tournament: choose another folder.")
+    with locked(path, "tournament"):
+        for draft in [*path.glob(".*.draft*"), *path.glob(f"{GAMES}/.*.draft*")]:
+            draft.unlink()  # of a run that was killed
+        folder = _continued(path, plan) or Folder(path, _manifest(plan), released_manifest(path))
+        _check_released(folder, plan)
+        _name_odd_files(folder)
+        # This copy is all that an upgrade takes, so a run that dies here has lost nothing.
+        if folder.old and not (path / RELEASED_MANIFEST).exists():
+            write_text(path / RELEASED_MANIFEST, folder.old.model_dump_json(indent=2) + "\n")
+        folder.manifest.repair_outages |= repair_outages
+        write_manifest(folder, plan)
+        (path / GAMES).mkdir(exist_ok=True)
+        yield folder
+
+
+def write_manifest(folder: Folder, plan: Plan) -> None:
+    manifest = _manifest(plan)
+    manifest.players = folder.manifest.players | manifest.players
+    manifest.repair_outages = folder.manifest.repair_outages
+    manifest.files = _files_in(folder)
+    write_text(folder.path / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
+    folder.manifest = manifest
+
+
+def _manifest(plan: Plan) -> Manifest:
+    return Manifest(
+        variant=plan.config.variant,
+        config=plan.config.to_json(),
+        seed=plan.seed,
+        episodes=plan.episodes,
+        entrants=[plan.names[index] for index in plan.entrants],
+        opponents=[plan.names[index] for index in plan.opponents],
+        players={
+            each.name: Player(
+                identity=each.identity,
+                spec=each.spec,
+                asks_model=each.waits,
+                facts=dict(each.facts),
+            )
+            for each in plan.players
+        },
+    )
+
+
+def _holds_work(path: Path) -> bool:
+    names = (file.name for file in path.glob(f"{GAMES}/*"))
+    patterns = game_files.FILE_NAME, released.FILE_NAME
+    return (path / REPLIES).exists() or any(p.fullmatch(name) for name in names for p in patterns)
+
+
+def _continued(path: Path, plan: Plan) -> Folder | None:
+    """None if there is nothing to go on from, or the manifest has to be made anew."""
+    try:
+        folder = Folder.open(path)
+    except TooNewError:
+        raise
+    except CoinsError as error:
+        if _holds_work(path):
+            released_manifest(path)  # if that is the damaged one, it cannot be made anew
+            error_console.print(f"{printable(str(error))} It is made anew.")
+        elif (path / MANIFEST).exists():
+            raise
+        return None
+    if not _holds_work(path):
+        return None
+    before, now = (
+        {"variant": each.variant, **each.to_json()} for each in (folder.config, plan.config)
+    )
+    if changed := next((key for key in now if before[key] != now[key]), None):
+        raise CoinsError(
+            f"{path} holds games played under other rules: {changed} was {before[changed]!r} and "
+            f"is now {now[changed]!r}. Undo that change, or choose another folder."
+        )
+    return folder
+
+
+def _check_released(folder: Folder, plan: Plan) -> None:
+    """Its games go by name alone, and must neither pass for another's nor be bought again."""
+    if not folder.old:
+        if any(n.endswith("json") and released.FILE_NAME.fullmatch(n) for n in folder.files.strays):
+            raise CoinsError(
+                f"{folder.path / GAMES} holds paid games from version 0.1.0, but not the manifest "
+                f"that says whose they are. Restore it as {RELEASED_MANIFEST}, or move those games "
+                "(the .json files) away to go on without them."
+            )
+        return
+    played = folder.files.players
+    for player in plan.players:
+        if Key.released(player.name) in played and (change := folder.old.change_in(player)):
+            raise CoinsError(
+                f"{folder.path} holds games that version 0.1.0 played under other settings: for "
+                f"entrant {player.name!r}, {change}. Undo that change, or give it another name."
+            )
+
+
+def _files_in(folder: Folder) -> list[str]:
+    games = [f"{GAMES}/{name}" for name in folder.files.names]
+    return [REPLIES, *games] if (folder.path / REPLIES).exists() else games
+
+
+def _name_odd_files(folder: Folder) -> None:
+    strays = [file.name for file in folder.path.iterdir() if file.name not in _OURS]
+    strays += [f"{GAMES}/{name}" for name in folder.files.strays]
+    missing = set(folder.manifest.files) - set(_files_in(folder))
+    for what, names in (("Left alone, as no part of", strays), ("Missing from", missing)):
+        if names:
+            ordered = sorted(names, key=lambda name: (name.count("/"), name))
+            more = f", and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+            listed = ", ".join(ordered[:_MOST_NAMED])
+            error_console.print(printable(f"{what} the study in {folder.path}: {listed}{more}."))
