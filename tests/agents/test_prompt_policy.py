@@ -186,7 +186,7 @@ def test_a_prompt_opponent_survives_cloning_with_its_notes(route, clone):
     ("options", "message"),
     [
         ({}, "needs a model"),
-        ({"model": "gpt-4o"}, "write bedrock:ID, or openai:NAME"),
+        ({"model": "gpt-4o"}, "write bedrock:ID, openai:NAME"),
         ({"model": "openai:"}, "write bedrock:ID"),
         ({"model": 5}, "model: Input should be a valid string"),
         ({"baseurl": "x"}, "Did you mean 'base_url'"),

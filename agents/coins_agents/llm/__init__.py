@@ -3,5 +3,6 @@
 from coins_agents.llm.accounting import Tally, tally
 from coins_agents.llm.options import ModelOptions
 from coins_agents.llm.policy import PromptPolicy
+from coins_agents.llm.text_env import TextEnv, TextInfo
 
-__all__ = ["ModelOptions", "PromptPolicy", "Tally", "tally"]
+__all__ = ["ModelOptions", "PromptPolicy", "Tally", "TextEnv", "TextInfo", "tally"]

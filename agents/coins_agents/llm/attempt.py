@@ -1,5 +1,6 @@
 """One attempt at a decision, and how it ended."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -21,7 +22,14 @@ class Attempt:
     key: str = ""  # of its reply in the store
 
     @classmethod
-    def read(cls, prompt: Prompt, completion: Completion, lenient: bool, key: str = "") -> Self:
+    def read(
+        cls,
+        prompt: Prompt,
+        completion: Completion,
+        names: Sequence[str],
+        lenient: bool,
+        key: str = "",
+    ) -> Self:
         attempt = cls(prompt, completion=completion, key=key)
         if completion.declined:
             attempt.error = AttemptError("refused", "the model or its filter declined")
@@ -29,7 +37,7 @@ class Attempt:
         # Text that was cut off may all be thinking, whose opening tag was in the chat template.
         may_be_draft = completion.cut_off and not thinking_of(completion)
         try:
-            attempt.order = parse_reply(completion.text, lenient and not may_be_draft)
+            attempt.order = parse_reply(completion.text, lenient and not may_be_draft, names)
         except AttemptError as error:
             cut_off = AttemptError("invalid", "the reply was cut off", fix="Raise --max-tokens.")
             attempt.error = cut_off if completion.cut_off else error

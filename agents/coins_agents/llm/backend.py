@@ -71,8 +71,11 @@ class Backend(Protocol):
     def server(self) -> Hashable:
         """Backends with the same server share their limits."""
 
-    def __call__(self, prompt: Prompt) -> Completion:
-        """Raises AttemptError, RephraseError or TimeoutError."""
+    def __call__(self, prompt: Prompt, luck: float) -> Completion:
+        """`luck` is for a draw made in this process, and is never sent anywhere.
+
+        Raises AttemptError, RephraseError or TimeoutError.
+        """
 
 
 @dataclass
@@ -86,7 +89,7 @@ class FunctionBackend:
         # Each mention of a method makes a new object, so a method goes by its owner.
         return id(getattr(self.function, "__self__", self.function))
 
-    def __call__(self, prompt: Prompt) -> Completion:
+    def __call__(self, prompt: Prompt, luck: float) -> Completion:
         fix = "A model function takes the system and user texts, and returns the reply's text."
         try:
             text: object = self.function(*prompt)

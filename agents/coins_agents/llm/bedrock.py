@@ -89,7 +89,7 @@ class BedrockBackend:
 
         self._client.meta.events.register("before-call.bedrock-runtime", add_headers)
 
-    def __call__(self, prompt: Prompt) -> Completion:
+    def __call__(self, prompt: Prompt, luck: float) -> Completion:
         route = self._invoke if self._options.invoke_model else self._converse
         if not self._takes_system_text:
             prompt = Prompt("", f"{prompt.system}\n\n{prompt.user}")

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import httpx
@@ -79,8 +79,10 @@ class _Complaint(BaseModel):
 
 
 class ChatBackend:
-    def __init__(self, options: ModelOptions, headers: Mapping[str, str]) -> None:
-        self._options = options
+    def __init__(
+        self, options: ModelOptions, headers: Mapping[str, str], intents: Sequence[str]
+    ) -> None:
+        self._options, self._intents = options, intents
         self.server = _base_url(options)
         self._key_variable = options.key_variable or "OPENAI_API_KEY"
         key = read_key(self._key_variable)
@@ -101,7 +103,7 @@ class ChatBackend:
         except (ImportError, OSError, ValueError) as error:
             raise CoinsError(f"Check the proxy and SSL_CERT_FILE variables: {error}") from None
 
-    def __call__(self, prompt: Prompt) -> Completion:
+    def __call__(self, prompt: Prompt, luck: float) -> Completion:
         body = self._body(prompt)
         try:
             response, text = self._post(body)
@@ -152,14 +154,11 @@ class ChatBackend:
             **(options.extra_body or {}),
             **options.model_dump(include={"temperature", "reasoning_effort"}, exclude_none=True),
             "model": options.model_name,
-            "messages": [
-                {"role": "system", "content": prompt.system},
-                {"role": "user", "content": prompt.user},
-            ],
+            "messages": prompt.messages(),
             self._length_field: options.max_tokens,
         }
         if options.reply_schema:
-            schema = json_schema(options.reply_schema, self._schema_has_lengths)
+            schema = json_schema(options.reply_schema, self._intents, self._schema_has_lengths)
             named = {"name": "order", "strict": True, "schema": schema}
             body["response_format"] = {"type": "json_schema", "json_schema": named}
         return body

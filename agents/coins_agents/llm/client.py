@@ -18,6 +18,7 @@ from coins_agents.llm.backend import (
     read_key,
     without_keys,
 )
+from coins_agents.llm.framing import Framing
 from coins_agents.llm.gate import GLANCE_SECONDS, gate_for, log
 from coins_agents.llm.ledger import Ledger
 from coins_agents.llm.options import ModelOptions
@@ -40,6 +41,7 @@ class Client:
     def __init__(
         self,
         options: ModelOptions,
+        framing: Framing,
         function: ModelFunction | None,
         headers: Mapping[str, str],
         hosted: bool,
@@ -47,7 +49,7 @@ class Client:
         self.name = options.model or "the model function"
         self.last_reply: float | None = None  # when, on the monotonic clock
         self._options, self._function, self._headers = options, function, headers
-        self._hosted = hosted
+        self._framing, self._hosted = framing, hosted
         self._patience = PATIENCE if options.patience is None else options.patience
         self._backend: Backend | None = FunctionBackend(function) if function else None
         self._lock, self._warned = threading.Lock(), False
@@ -58,11 +60,15 @@ class Client:
 
     def connect(self) -> Backend:
         with self._lock:
-            self._backend = self._backend or _connect(self._options, self._headers)
+            self._backend = self._backend or _connect(self._options, self._framing, self._headers)
             return self._backend
 
     def complete(
-        self, prompt: Prompt, ledger: Ledger | None, failed: Callable[[AttemptError], None]
+        self,
+        prompt: Prompt,
+        luck: float,
+        ledger: Ledger | None,
+        failed: Callable[[AttemptError], None],
     ) -> Completion:
         """The model's reply. `failed` is told of each failure of the service that is waited out.
 
@@ -73,7 +79,7 @@ class Client:
         since, failures = None, count()
         while True:
             try:
-                return self._request(prompt, ledger, check)
+                return self._request(prompt, luck, ledger, check)
             except RephraseError:
                 continue
             except AttemptError as error:
@@ -113,7 +119,7 @@ class Client:
         return min(pause, patience - waited)
 
     def _request(
-        self, prompt: Prompt, ledger: Ledger | None, check: Callable[[], None]
+        self, prompt: Prompt, luck: float, ledger: Ledger | None, check: Callable[[], None]
     ) -> Completion:
         options, backend = self._options, self.connect()
         most = self._most_cost(prompt) if ledger and ledger.max_cost is not None else 0.0
@@ -129,7 +135,7 @@ class Client:
             if ledger:
                 ledger.reserve(most)
                 reserved = True
-            reply = self._send(backend, prompt)
+            reply = self._send(partial(backend, prompt, luck))
             cost = most if reply.dollars is None else reply.dollars
             return reply
         except RephraseError:
@@ -146,6 +152,8 @@ class Client:
             gate.leave(pause)
 
     def _most_cost(self, prompt: Prompt) -> float:
+        if not self.price and self._options.service == "hf":
+            return 0.0
         if not self.price:
             raise CoinsError(
                 f"--max-cost needs a price for {self.name}, and none is known: give --price IN,OUT "
@@ -153,11 +161,13 @@ class Client:
             )
         return self.price.at_most(prompt)
 
-    def _send(self, backend: Backend, prompt: Prompt) -> Completion:
+    def _send(self, request: Callable[[], Completion]) -> Completion:
         options, started = self._options, time.monotonic()
         key = options.key_variable and read_key(options.key_variable)
         try:
-            reply = _within(options.request_timeout, partial(backend, prompt))
+            # A model in this process cannot be hung up on, and how long it takes must not matter.
+            is_local = options.service == "hf"
+            reply = request() if is_local else _within(options.request_timeout, request)
         except AttemptError as error:
             error.detail = without_keys(error.detail, key)
             error.latency_ms = round(1000 * (time.monotonic() - started))
@@ -192,7 +202,7 @@ def _within(seconds: float, request: Callable[[], Completion]) -> Completion:
         raise AttemptError("error", cause, str(error), maybe_billed=True) from error
 
 
-def _connect(options: ModelOptions, headers: Mapping[str, str]) -> Backend:
+def _connect(options: ModelOptions, framing: Framing, headers: Mapping[str, str]) -> Backend:
     if options.key_variable and not read_key(options.key_variable):
         raise CoinsError(f"Set {options.key_variable} to the key for {options.model}.")
     if options.service == "bedrock":
@@ -204,8 +214,13 @@ def _connect(options: ModelOptions, headers: Mapping[str, str]) -> Backend:
         require_extra("llm", "httpx", "genai_prices")
         from coins_agents.llm.chat import ChatBackend
 
-        return ChatBackend(options, headers)
+        return ChatBackend(options, headers, framing.intents)
+    if options.service == "hf":
+        require_extra("local", "torch", "transformers", "peft")
+        from coins_agents.llm.local.backend import LocalBackend
+
+        return LocalBackend(options, framing)
     raise CoinsError(
-        "A prompt needs a model to play it: give --model bedrock:ID, or --model openai:NAME "
-        "with --base-url URL (in Python, model= and base_url=)."
+        "A prompt needs a model to play it: give --model bedrock:ID, --model openai:NAME "
+        "with --base-url URL, or --model hf:NAME (in Python, model= and base_url=)."
     )

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from coins_agents.llm.options import ModelOptions
+from coins_agents.llm.options import MODEL_FORMS, ModelOptions
 
 
 def _flag(name: str, kind: Any, metavar: str | None, meaning: str) -> inspect.Parameter:
@@ -26,7 +26,8 @@ def _flag(name: str, kind: Any, metavar: str | None, meaning: str) -> inspect.Pa
 
 
 _FLAGS = (
-    _flag("model", str, "MODEL", "bedrock:ID, or openai:NAME for any chat-completion server."),
+    _flag("model", str, "MODEL", f"{MODEL_FORMS}."),
+    _flag("framing", str, "NAME|FILE", "How the game is told: standard, neutral or compact."),
     _flag("base_url", str, "URL", "Where that server is, such as http://127.0.0.1:8080/v1."),
     _flag("lenient", bool, None, "Accept prose or a code fence before the reply's JSON."),
     _flag("reply_schema", str, "full|intent", "Have the server enforce the reply's JSON schema."),

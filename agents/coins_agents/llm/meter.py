@@ -1,7 +1,6 @@
 """Putting a policy's requests on a ledger, however deep inside it the prompt is asked."""
 
 import contextlib
-import json
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,12 +12,10 @@ import numpy as np
 
 from coins_agents.llm import transcript
 from coins_agents.llm.attempt import Attempt
-from coins_agents.llm.backend import Completion
 from coins_agents.llm.ledger import Ledger
 from coins_agents.llm.prompt import Prompt
 from coins_agents.llm.store import Question, Store, digest
 from coins_env import Order, Orders, Policy, View
-from coins_env.intents import INTENT_NAMES
 from coins_env.seeds import luck_of
 from coins_env.support.files import AnyPath
 
@@ -43,7 +40,8 @@ class Metered(Policy):
     def __init__(self, policy: Policy, name: str, ledger: Ledger | None, buy: bool = True) -> None:
         self.policy, self.name, self.ledger, self.buy = policy, name, ledger, buy
         self.identity, self.waits = policy.identity, policy.waits
-        self.memory_size = policy.memory_size
+        self.memory_size, self.facts = policy.memory_size, policy.facts
+        self.microseconds = policy.microseconds
         # By seat and beats played, and then by the luck of that decision.
         self.made: dict[tuple[int, int], dict[float, list[Decision]]] = defaultdict(dict)
 
@@ -56,8 +54,7 @@ class Metered(Policy):
 
     def adopt(self, view: View, order: Order) -> None:
         """Store a model's earlier `order` as its reply to this view of one room."""
-        reply = {"intent": INTENT_NAMES[order.intent], "say": order.say, "notes": order.notes}
-        with _opened(_Call(self, view, Completion(json.dumps(reply), latency_ms=order.latency_ms))):
+        with _opened(_Call(self, view, order)):
             self.policy(view)
 
     def decisions(self, seed: int) -> list[Decision]:
@@ -75,7 +72,7 @@ class _Call:
 
     meter: Metered
     view: View
-    adopted: Completion | None = None
+    adopted: Order | None = None
     asked: Counter[str] = field(default_factory=Counter)
     stop: BaseException | None = None
 

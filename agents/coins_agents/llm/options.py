@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import (
@@ -16,9 +17,12 @@ from pydantic import (
     model_validator,
 )
 
+from coins_agents.llm.framing import read_framing
 from coins_env.support.errors import CoinsError, check_keys, first_problem
+from coins_env.support.files import AnyPath
 
 _AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+MODEL_FORMS = "bedrock:ID, openai:NAME for any chat-completion server, or hf:NAME or hf:FOLDER"
 _MOST_EXTRA_CHARACTERS = 10_000
 # With one of these replaced, a reply could not be read, or its cost not be bounded.
 _OWN_FIELDS = {"model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens"}
@@ -31,8 +35,8 @@ PLUMBING = frozenset(
 
 def _tidy_model(text: str) -> str:
     service, _, name = (part.strip() for part in text.partition(":"))
-    if service.lower() not in ("bedrock", "openai") or not name:
-        raise ValueError("write bedrock:ID, or openai:NAME for any chat-completion server")
+    if service.lower() not in ("bedrock", "openai", "hf") or not name:
+        raise ValueError(f"write {MODEL_FORMS}")
     return f"{service.lower()}:{name}"
 
 
@@ -44,6 +48,14 @@ def tidy_url(text: str) -> str:
     if url.username or url.password or url.query:
         raise ValueError("it may hold no password or query; a key goes in OPENAI_API_KEY")
     return str(url).rstrip("/")
+
+
+def _framing_name(given: object) -> object:
+    """A faulty framing is refused here, before anything is asked."""
+    if isinstance(given, str | PathLike):
+        read_framing(given)
+        return str(given).strip()
+    return given
 
 
 def _variable_name(text: str) -> str:
@@ -80,6 +92,7 @@ _Price = Annotated[tuple[Annotated[float, Field(ge=0, le=1e6)], ...], BeforeVali
 class ModelKeywords(TypedDict, total=False):
     """The fields of ModelOptions but `model`, as keyword arguments."""
 
+    framing: AnyPath | None
     base_url: str | None
     lenient: bool
     reply_schema: Literal["full", "intent"] | None
@@ -103,6 +116,8 @@ class ModelOptions(
     """Plain data: a table in a TOML file, or `load_policy(spec, **options.model_dump())`."""
 
     model: Annotated[str, AfterValidator(_tidy_model)] | None = None
+    # None is `standard`, unless the folder of an hf: model has a framing.toml.
+    framing: Annotated[str | None, BeforeValidator(_framing_name)] = None
     base_url: Annotated[str, AfterValidator(tidy_url)] | None = None
     lenient: bool = False
     reply_schema: Annotated[Literal["full", "intent"] | None, _AnyCase] = None
@@ -126,12 +141,14 @@ class ModelOptions(
         try:
             return cls.model_validate(options)
         except ValidationError as error:
+            if isinstance(cause := error.errors()[0].get("ctx", {}).get("error"), CoinsError):
+                raise cause from None
             problem = first_problem(error).replace("Value error, ", "")
             raise CoinsError(f"Bad model option: {problem}.") from None
 
     @property
     def service(self) -> str:
-        """`bedrock` or `openai`; empty with no model named."""
+        """`bedrock`, `openai` or `hf`; empty with no model named."""
         return (self.model or "").partition(":")[0]
 
     @property
@@ -143,7 +160,7 @@ class ModelOptions(
     def _check_service(self) -> Self:
         if self.reply_schema and self.service == "bedrock":
             raise ValueError("reply_schema is only for openai: models")
-        if self.invoke_model and self.service == "openai":
+        if self.invoke_model and self.service in ("openai", "hf"):
             raise ValueError("invoke_model is only for bedrock: models")
         if (self.temperature or 0) > 1 and self.service == "bedrock":
             raise ValueError("Bedrock takes a temperature of at most 1")

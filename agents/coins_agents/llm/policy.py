@@ -1,4 +1,4 @@
-"""The prompt policy: ask, ask once more, and otherwise play the reciprocator's move."""
+"""The prompt policy: a written strategy, played by a model."""
 
 import secrets
 from collections.abc import Callable, Mapping
@@ -8,22 +8,23 @@ from typing import Any, Self
 
 from coins_agents import background
 from coins_agents.llm import transcript
-from coins_agents.llm.attempt import Attempt, thinking_of
+from coins_agents.llm.attempt import Attempt
 from coins_agents.llm.backend import AttemptError, Completion, ModelFunction
 from coins_agents.llm.client import Client
+from coins_agents.llm.framing import read_framing
 from coins_agents.llm.gate import log
 from coins_agents.llm.ledger import NotBought
+from coins_agents.llm.local.folder import fingerprint, own_framing
 from coins_agents.llm.meter import Tab, tab_for
 from coins_agents.llm.options import PLUMBING, ModelOptions
-from coins_agents.llm.prompt import Observation, Prompt, compose
+from coins_agents.llm.prompt import Observation
 from coins_agents.llm.store import digest
 from coins_agents.llm.strategy import tidy_strategy
+from coins_agents.llm.turn import Turn, fallback
 from coins_env import CoinsError, Order, Orders, Policy, View
-from coins_env.baselines import reciprocator
 from coins_env.support.files import AnyPath, check_writable
-from coins_env.support.text import printable, well_formed
+from coins_env.support.text import printable
 
-THINKING_LIMIT = 2000  # characters in an `order` event; a transcript has all of it
 # A run stops once this many new replies are cut off, if they are also this share of all.
 MANY_CUT_OFFS, CUT_OFF_SHARE = 4, 0.2
 
@@ -35,8 +36,9 @@ class PromptPolicy(Policy):
     A broken setup, such as a bad key or an unknown model, raises CoinsError. If the policy is
     `hosted`, nothing raises: it falls back, and logs why.
 
-    Its `identity` follows from the strategy and the options that bear on play. A `function` cannot
-    be told from an edited one, so it leaves the identity None unless `options.identity` names it.
+    Its `identity` follows from the strategy, the framing and the options that bear on play. A
+    `function` cannot be told from an edited one, so it leaves the identity None unless
+    `options.identity` names it.
     """
 
     strategy: str = field(repr=False)
@@ -53,15 +55,27 @@ class PromptPolicy(Policy):
 
     def __post_init__(self) -> None:
         self.strategy = tidy_strategy(self.strategy)
+        self.framing = read_framing(self.options.framing or own_framing(self.options) or "standard")
+        self._set_up()
+
+    def _set_up(self) -> None:
         if self.transcript:
             check_writable(self.transcript)
         # Defaults are left out, so that a new option changes no identity and no stored key.
-        self._playing = self.options.model_dump(exclude=set(PLUMBING), exclude_defaults=True)
+        self._playing = self.options.model_dump(
+            exclude={*PLUMBING, "framing"}, exclude_defaults=True
+        )
+        if (framing := self.framing) != read_framing("standard"):
+            self._playing["wording"] = digest(framing.system, framing.user, framing.hint)
+            self._playing["intents"] = framing.intents
+        if weights := fingerprint(self.options):
+            self._playing["weights"] = weights
+        self.facts = {"strategy": self.strategy, "model": self.options.model, **framing.facts()}
         self._given_identity: str | None = None
         self._this_object = secrets.token_hex(16)
         self._causes_logged: set[str] = set()
         self._replies = self._cut_offs = 0
-        self._client = Client(self.options, self.function, self.headers, self.hosted)
+        self._client = Client(self.options, self.framing, self.function, self.headers, self.hosted)
         self._is_set_up = True
         try:
             if self.connect or self.hosted:
@@ -83,13 +97,13 @@ class PromptPolicy(Policy):
         self._given_identity = given
 
     def __getstate__(self) -> dict[str, Any]:
-        names = *(each.name for each in fields(self)), "_given_identity"
+        names = *(each.name for each in fields(self)), "framing", "_given_identity"
         return {name: getattr(self, name) for name in names}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Connect anew when first asked, with the keys of the process that this has arrived in."""
         vars(self).update(state, connect=False)
-        self.__post_init__()
+        self._set_up()
         self.identity = state["_given_identity"]
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -100,8 +114,14 @@ class PromptPolicy(Policy):
         return Orders.of(background.for_each(decide, len(view), self.options.max_in_flight))
 
     def _decide(self, view: View, room: int) -> Order:
-        seen, tab = view.to_json(room), None if self.hosted else tab_for(view, room)
-        prompt, ended = compose(seen, self.strategy), []
+        try:
+            turn = Turn(view, room, self.framing, self.strategy)
+        except CoinsError as error:  # a framing that fails only in this position
+            if not self.hosted:
+                raise
+            log.warning("%s", error)
+            return fallback(view, room)
+        seen, tab, ended = turn.seen, None if self.hosted else tab_for(view, room), []
 
         def note(attempt: Attempt) -> None:
             ended.append(attempt)
@@ -110,11 +130,9 @@ class PromptPolicy(Policy):
                 transcript.append(self.transcript, place, attempt)
 
         try:
-            note(last := self._attempt(prompt, seen, tab, note))
-            if last.error and last.deserves_another:
-                hinted = last.error.failure == "invalid"
-                again = prompt.with_hint(last.error.cause) if hinted else prompt
-                note(last := self._attempt(again, seen, tab, note))
+            while not turn.decided:
+                note(last := self._attempt(turn, tab, note))
+                turn.take(last)
             if last.error:
                 self._give_up(seen, last)
         except CoinsError as error:
@@ -123,39 +141,40 @@ class PromptPolicy(Policy):
             raise
         # In a study, an outage that was waited out leaves no trace in the game.
         attempts = [attempt for attempt in ended if attempt.completion or not tab]
-        order = last.order and replace(last.order, source="llm" if len(attempts) == 1 else "retry")
-        order = order or Order(reciprocator(view)[room], "fallback")
+        order = turn.order(attempts, with_thinking=not self.hosted)
         if tab:
             tab.record(seen["slot"], seen["beat"], order.source, attempts)
-        entries = [attempt.to_json() for attempt in attempts]
-        thinking = "" if self.hosted or not last.completion else thinking_of(last.completion)
-        extra = {"attempts": entries} | ({"thinking": _shortened(thinking)} if thinking else {})
-        return replace(order, latency_ms=sum(each["latencyMs"] for each in entries), extra=extra)
+        return order
 
-    def _attempt(
-        self, prompt: Prompt, seen: Observation, tab: Tab | None, note: Callable[[Attempt], None]
-    ) -> Attempt:
+    def _attempt(self, turn: Turn, tab: Tab | None, note: Callable[[Attempt], None]) -> Attempt:
+        prompt, seen = turn.prompt, turn.seen
         if not self._is_set_up:
             error = AttemptError("refused", "the model is not set up", fatal=True, sent=False)
             return Attempt(prompt, error=error)
-        ledger, lenient = tab.call.meter.ledger if tab else None, self.options.lenient
+        ledger = tab.call.meter.ledger if tab else None
+        read = partial(
+            Attempt.read, prompt, names=self.framing.intents, lenient=self.options.lenient
+        )
 
         def buy() -> Completion:
             self._check_cut_offs()
-            reply = self._client.complete(prompt, ledger, lambda e: note(Attempt(prompt, error=e)))
+            reply = self._client.complete(
+                prompt, turn.luck, ledger, lambda e: note(Attempt(prompt, error=e))
+            )
             self._replies += 1
-            self._cut_offs += reply.cut_off and Attempt.read(prompt, reply, lenient).is_cut_off
+            self._cut_offs += reply.cut_off and read(reply).is_cut_off
             return reply
 
         if not tab:
             try:
-                return Attempt.read(prompt, buy(), lenient)
+                return read(buy())
             except AttemptError as error:
                 return Attempt(prompt, error=error)
         question = tab.question(self._model_facts(), seen["slot"], seen["beat"], prompt)
-        if ledger and tab.call.adopted:
-            ledger.adopt(question, tab.call.adopted)
-            return Attempt.read(prompt, tab.call.adopted, lenient)
+        if ledger and (order := tab.call.adopted):
+            adopted = Completion(self.framing.reply(order), latency_ms=order.latency_ms)
+            ledger.adopt(question, adopted)
+            return read(adopted)
         limit = self.options.max_tokens
         reply = (
             ledger.reply(question, limit, buy if tab.call.meter.buy else None) if ledger else None
@@ -165,11 +184,13 @@ class PromptPolicy(Policy):
             names = tab.call.meter.name, self._client.name
             reusable = self.identity is not None
             raise NotBought(*names, seen["beat"], dollars, reusable, self.options.max_in_flight)
-        return Attempt.read(prompt, reply, lenient, question.key)
+        return read(reply, key=question.key)
 
     def _model_facts(self) -> dict[str, Any]:
         """What shapes a reply, besides its prompt. One that ended in time fits any length limit."""
-        facts = {k: v for k, v in self._playing.items() if k not in ("lenient", "max_tokens")}
+        facts = {
+            k: v for k, v in self._playing.items() if k not in ("lenient", "max_tokens", "wording")
+        }
         if self.function:
             facts.setdefault("identity", self.identity or self._this_object)
         return facts
@@ -198,9 +219,3 @@ class PromptPolicy(Policy):
             self._causes_logged.add(error.cause)
             told = error if attempt.completion else replace(error, fix="")
             log.warning("%s: %s", where, printable(told.explain()))
-
-
-def _shortened(thinking: str) -> str:
-    """Its end is kept, since that is where a model makes up its mind."""
-    cut = thinking if len(thinking) <= THINKING_LIMIT else f"…{thinking[1 - THINKING_LIMIT :]}"
-    return well_formed(cut)

@@ -68,7 +68,7 @@ class Price:
 
 def price_of(options: ModelOptions) -> Price | None:
     """None for a model that the list lacks. The list is never fetched anew."""
-    if not options.price and not options.model:
+    if not options.price and options.service in ("", "hf"):
         return None
     require_extra("llm", "genai_prices")
     from genai_prices import Usage, calc_price

@@ -2,28 +2,24 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 from coins_agents.llm.backend import AttemptError
+from coins_agents.llm.framing import loosely
 from coins_agents.scripted.function import reply_order
-from coins_env import CoinsError, Order
-from coins_env.intents import INTENT_NAMES, intent_named
+from coins_env import Intent, Order
+from coins_env.intents import INTENT_NAMES
 from coins_env.policy import NOTES_LIMIT, SAY_LIMIT
 
 _OBJECT_START = re.compile(r'\{\s*["}]')
 _FENCE = re.compile(r"\s*(?:(?:`{3,}|~{3,})[\w+-]*\s*)?")  # its end is ignored, as all that follows
 _OPENING, _CLOSING = "<think>", "</think>"
 _MOST_SCANS = 100  # each may run to the reply's end
-_FIELDS: dict[str, dict[str, Any]] = {
-    "intent": {"type": "string", "enum": list(INTENT_NAMES)},
-    "say": {"type": "string", "maxLength": SAY_LIMIT},
-    "notes": {"type": "string", "maxLength": NOTES_LIMIT},
-}
 
 
-def parse_reply(text: str, lenient: bool = False) -> Order:
+def parse_reply(text: str, lenient: bool = False, names: Sequence[str] = INTENT_NAMES) -> Order:
     """Raises AttemptError, whose cause is fit to be the hint for a second try."""
     answer = _unfenced(split_thinking(text)[1])
     if not answer:
@@ -31,14 +27,12 @@ def parse_reply(text: str, lenient: bool = False) -> Order:
     if not lenient and not answer.startswith("{"):
         raise AttemptError("invalid", "the reply did not start with {")
     problem = "the reply held no whole JSON object"
+    plain = loosely if lenient else str.lower
+    intents = {plain(name): intent for name, intent in zip(names, Intent, strict=True)}
     for reply in _objects(answer, lenient):
-        name = reply.get("intent")
-        if lenient and isinstance(name, str):
-            name = re.sub("[- ]", "_", name.strip())
-        try:
-            return reply_order(intent_named(name), reply)
-        except CoinsError:
-            problem = "the reply named none of the five intents"
+        if isinstance(name := reply.get("intent"), str) and plain(name.strip()) in intents:
+            return reply_order(intents[plain(name.strip())], reply)
+        problem = "the reply named none of the five intents"
     raise AttemptError("invalid", problem)
 
 
@@ -90,15 +84,15 @@ def _object_at(text: str, start: int) -> tuple[dict[str, Any], int]:
         return {}, 0
 
 
-def json_schema(kind: str, with_lengths: bool = True) -> dict[str, Any]:
+def json_schema(kind: str, names: Sequence[str], with_lengths: bool = True) -> dict[str, Any]:
     """The `full` reply, or its `intent` alone. OpenAI's strict mode has no optional keys."""
-    keys = list(_FIELDS) if kind == "full" else ["intent"]
+    fields: dict[str, dict[str, Any]] = {"intent": {"type": "string", "enum": list(names)}}
+    if kind == "full":
+        for key, limit in (("say", SAY_LIMIT), ("notes", NOTES_LIMIT)):
+            fields[key] = {"type": "string", **({"maxLength": limit} if with_lengths else {})}
     return {
         "type": "object",
-        "properties": {
-            key: {k: v for k, v in _FIELDS[key].items() if with_lengths or k != "maxLength"}
-            for key in keys
-        },
-        "required": keys,
+        "properties": fields,
+        "required": list(fields),
         "additionalProperties": False,
     }

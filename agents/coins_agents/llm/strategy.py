@@ -8,6 +8,7 @@ from coins_env.support.files import read_text
 from coins_env.support.text import printable
 
 STRATEGY_LIMIT = 4000
+DEFAULT_STRATEGY = "Score as many points as you can."
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("strategies").glob("*.txt"))}
 _MOST_BYTES = 2**20
 
@@ -27,6 +28,8 @@ def read_strategy(target: str) -> tuple[str, str]:
 
 def tidy_strategy(text: str, what: str = "The strategy") -> str:
     """`text` as the model will get it. Raises CoinsError if it is empty or too long."""
+    if not isinstance(text, str):
+        raise CoinsError(f"{what} must be text, not {type(text).__name__}.")
     text = "\n".join(text.strip().splitlines())
     # With no control codes but tabs and line ends, `coins prompt` can print it as it is.
     text = re.sub("[^\t\n]+", lambda run: printable(run[0]), text)

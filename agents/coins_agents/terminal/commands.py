@@ -12,8 +12,8 @@ from rich.text import Text
 
 from coins_agents.games import deadline_for, play_beats
 from coins_agents.llm.flags import with_model_flags
+from coins_agents.llm.framing import read_framing
 from coins_agents.llm.gate import log as fallback_log
-from coins_agents.llm.prompt import compose
 from coins_agents.llm.strategy import read_strategy
 from coins_agents.specs import FORMS, load_policy, parse_spec
 from coins_agents.terminal import commentary
@@ -25,6 +25,7 @@ from coins_env.support.terminal import Changes, Variant, config_from, console, e
 
 app = typer.Typer()
 
+_FRAMINGS = "How the game is told: standard, neutral, compact, or a file of your own."
 _SPECS = f"A built-in name, {FORMS}."
 
 
@@ -126,6 +127,7 @@ def prompt(
     strategy: Annotated[
         str, typer.Argument(metavar="FILE", help="A strategy file, or a built-in one's name.")
     ],
+    framing: Annotated[str, typer.Option(metavar="NAME|FILE", help=_FRAMINGS)] = "standard",
     variant: Variant = "standard",
     changes: Changes = None,
 ) -> None:
@@ -134,5 +136,11 @@ def prompt(
     game = Game(config_from(variant, changes), seed=7)
     for _ in range(min(3, game.config.min_beats - 1)):
         game.play([Order(Intent.TAKE_MINE, notes="Keeping the peace."), Order(Intent.TAKE_ANY)])
-    system, user = compose(game.view(0).to_json(), text)
+    system, user = read_framing(framing).prompt(game.view(0).to_json(), text)
     print(f"--- system ---\n{system}\n--- user ---\n{user}")
+
+
+@app.command()
+def framing(name: Annotated[str, typer.Argument(metavar="NAME|FILE", help=_FRAMINGS)]) -> None:
+    """Print a framing's file, to copy and edit. One of your own is checked first."""
+    print(read_framing(name).source, end="")

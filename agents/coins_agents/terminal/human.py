@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from coins_agents.llm.prompt import Observation, describe_ending
+from coins_agents.llm.prompt import Observation
 from coins_env import Intent, Order, Orders, Policy, View
 from coins_env.arena import ALIASES, COLOURS
 from coins_env.drawing import ansi
@@ -49,9 +49,19 @@ def _welcome(seen: Observation) -> str:
     return (
         f"You are {seen['alias']}. Any coin earns you {rules['pickupReward']}, "
         f"and one of the other colour also costs its owner {rules['theftPenalty']}.\n"
-        f"{describe_ending(seen)}\n"
+        f"{_ending(seen)}\n"
         "Only take_any and take_theirs steal; guard takes your coins nearest the other cog.\n"
         "Type an intent or its number, Enter for the one in brackets, or q to leave.\n"
+    )
+
+
+def _ending(seen: Observation) -> str:
+    first, last, permille = seen["minBeats"], seen["maxBeats"], seen["endChancePermille"]
+    if first == last or not permille:
+        return f"The game ends after beat {last}."
+    return (
+        f"From beat {first} on, each beat has a {permille / 10:g}% chance of being the last, "
+        f"unannounced. There are at most {last}."
     )
 
 

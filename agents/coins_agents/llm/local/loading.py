@@ -1,0 +1,83 @@
+"""From a name or a folder to a model and its tokenizer. None of a model's own code is run."""
+
+import contextlib
+from collections.abc import Iterator
+from logging import ERROR
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import PeftConfig, PeftModel
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging
+from transformers.utils.hub import cached_file
+
+from coins_env import CoinsError
+from coins_env.support.text import printable
+
+
+def load(name: str) -> tuple[Any, Any]:
+    """The model, with any LoRA adapter merged in, and its tokenizer. Raises CoinsError."""
+    base = tokens_from = name = str(Path(name).expanduser()) if name.startswith("~") else name
+    try:
+        if is_adapter := _has(name, "adapter_config.json") and not _has(name, "config.json"):
+            base = str(PeftConfig.from_pretrained(name).base_model_name_or_path)
+            tokens_from = name if _has(name, "tokenizer_config.json") else base
+        if not _has(base, "config.json"):
+            raise CoinsError(_not_found(base))
+        with _quietly():
+            model = _base_model(base)
+        if is_adapter:
+            model = PeftModel.from_pretrained(model, name).merge_and_unload()
+        tokenizer = AutoTokenizer.from_pretrained(tokens_from, trust_remote_code=False)
+    except Exception as error:  # each file has its own reader, and each reader its own errors
+        cause = printable(str(error).strip().partition("\n")[0])[:300]
+        if "trust_remote_code" in str(error):
+            cause = "it needs code of its own, which is never run. Serve it, and use openai:NAME."
+        raise CoinsError(f"Cannot load hf:{name}: {cause}") from error
+    return model.eval(), tokenizer
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Without transformers' own report and bar, so that an error is one line. Downloads show."""
+    level = logging.get_verbosity()
+    hook = logging.set_tqdm_hook(lambda bar, given, named: bar(*given, **named | {"disable": True}))
+    logging.set_verbosity(ERROR)
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        logging.set_tqdm_hook(hook)
+
+
+def _has(name: str, file: str) -> bool:
+    try:
+        return cached_file(name, file) is not None
+    except (OSError, ValueError):
+        return False
+
+
+def _not_found(name: str) -> str:
+    if Path(name).exists():
+        return f"{name} is not a folder with a config.json or an adapter_config.json in it."
+    return (
+        f"there is no folder {name}, and no model of that name could be downloaded from Hugging "
+        "Face. Check the name and the network, and set HF_TOKEN for a private or gated model."
+    )
+
+
+def _base_model(name: str) -> Any:
+    on_gpu = torch.cuda.is_available()
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
+        name,
+        trust_remote_code=False,
+        attn_implementation=None,  # a config could otherwise name a kernel to download and run
+        dtype="auto" if on_gpu else torch.float32,  # many CPUs can only imitate 16-bit floats
+        device_map="auto" if on_gpu else None,
+        output_loading_info=True,
+    )
+    model, report = loaded
+    if missing := report["missing_keys"]:  # transformers would fill them with random numbers
+        raise CoinsError(f"it is not a whole text-generating model: it lacks {min(missing)}.")
+    return model
