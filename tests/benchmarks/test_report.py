@@ -103,12 +103,21 @@ def test_a_model_is_shown_with_its_dollars_and_its_transcript(tmp_path, tab):  #
         summary = run_tournament(field, against=against, out=tmp_path, episodes=1, **SHORT)
     model, sent = summary["models"]["calm"], len(server.requests)
     dollars = sent * (100 * INPUT_TOKENS + 500 * OUTPUT_TOKENS) / 1e6
-    assert (model["requests"], model["requests_saved"]) == (sent, 12 - sent)
+    assert (sent, model["requests"], model["requests_saved"]) == (6, 6, 6)
     assert model["dollars"] == pytest.approx(dollars)
 
     tab.goto((tmp_path / "report.html").as_uri())
     expect(tab.locator("#leaderboard")).to_contain_text(money(dollars))
-    expect(tab.locator("#models")).to_contain_text(f"saved {12 - sent} requests")
+    expect(tab.locator("#models")).to_contain_text("saved 6 requests")
+    expect(tab.locator("#models")).to_contain_text("openai:stand-in under the standard framing")
+    expect(tab.frame_locator("iframe").locator("#chooser option")).to_have_count(2)
+    tab.get_by_text("Read a game with its transcript").click()
+    feed = tab.frame_locator("iframe").locator("#feed")
+    expect(feed.locator("summary").first).to_be_visible()
+    for part in feed.locator("summary").all():
+        part.click()
+    for text in (server.requests[0].system[:40], "Nobody has stolen.", '{"intent": "take_mine"}'):
+        expect(feed).to_contain_text(text, use_inner_text=True)
 
 
 @pytest.mark.parametrize(("ticks", "left_out"), [(60, ["grim", "honest"]), (59, ["mute ⚠"])])

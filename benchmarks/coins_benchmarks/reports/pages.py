@@ -9,7 +9,7 @@ from coins_benchmarks.reports import plots, wording
 from coins_benchmarks.reports.character import character
 from coins_benchmarks.reports.samples import choose_samples
 from coins_benchmarks.statistics import intervals, replicator
-from coins_benchmarks.statistics.figures import Summary
+from coins_benchmarks.statistics.figures import Profile, Summary
 from coins_benchmarks.statistics.summary import faced_by
 from coins_benchmarks.tournament.folder import Folder
 from coins_benchmarks.tournament.games import Games, Table
@@ -46,7 +46,7 @@ def tournament_page(summary: Summary, plan: Plan, table: Table, folder: Folder) 
     )
 
 
-def profile_page(profile: Any, control: Sequence[Games], provoked: Sequence[Games]) -> str:
+def profile_page(profile: Profile, control: Sequence[Games], provoked: Sequence[Games]) -> str:
     shown = {"Beside honest": control, "Beside a partner that steals in one beat": provoked}
     return _render(
         "profile.html",

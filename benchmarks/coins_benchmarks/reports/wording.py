@@ -127,10 +127,14 @@ def model_report(model: ModelUse) -> str:
             (model["reasoning_tokens"], "reasoning"),
         )
     )
+    framing = f" under the {model['framing']} framing" if model["framing"] else ""
+    played_by = (
+        f" It is {model['model'] or 'unnamed'}{framing}." if model["model"] or framing else ""
+    )
     return (
         f"the model made {model['own']:,} of {model['decisions']:,} decisions "
         f"({percent(model['own_share'])}), with {counted(model['fallbacks'], 'fallback')}, "
-        f"in {model['mean_latency_ms'] / 1000:.2f} s each. "
+        f"in {model['mean_latency_ms'] / 1000:.2f} s each.{played_by} "
         + (f"Failed attempts: {failures}. " if failures else "")
         + f"Cost: {cost(model)}, for {counted(model['requests'], 'request')} with "
         f"{model['input_tokens']:,} tokens in{cached} "

@@ -32,6 +32,8 @@ class Conduct(TypedDict):
 class ModelUse(TypedDict):
     """How often a model itself decided, and at what cost, over all of a player's games."""
 
+    model: str | None  # such as "openai:gpt-4o"; None if the policy does not say
+    framing: str | None
     flagged: bool  # too many fallbacks for the figures to be the model's
     decisions: int
     own: int

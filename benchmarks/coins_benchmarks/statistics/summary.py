@@ -45,7 +45,10 @@ def model_figures(plan: Plan, table: Table, player: int) -> ModelUse | None:
     used = sum((each for games, seat in seats for each in games.tallies[:, seat]), Tally())
     bought = sum((each for games, seat in seats for each in games.bought[:, seat]), Tally())
     decisions = max(used.decisions, 1)
+    facts = plan.players[player].facts
     return {
+        "model": facts.get("model"),
+        "framing": facts.get("framing"),
         "flagged": used.fallbacks > FALLBACK_LIMIT * used.decisions,
         "decisions": used.decisions,
         "own": used.own,
