@@ -18,6 +18,7 @@ from coins_agents.llm.local.folder import fingerprint, own_framing
 from coins_agents.llm.meter import Tab, tab_for
 from coins_agents.llm.options import PLUMBING, ModelOptions
 from coins_agents.llm.prompt import Observation
+from coins_agents.llm.statuses import SPEND_LIMIT
 from coins_agents.llm.store import digest
 from coins_agents.llm.strategy import tidy_strategy
 from coins_agents.llm.turn import Turn, fallback
@@ -76,14 +77,16 @@ class PromptPolicy(Policy):
         self._causes_logged: set[str] = set()
         self._replies = self._cut_offs = 0
         self._client = Client(self.options, self.framing, self.function, self.headers, self.hosted)
-        self._is_set_up = True
+        self._for_good: AttemptError | None = None  # after this, a hosted policy sends nothing
         try:
             if self.connect or self.hosted:
                 self._client.connect()
         except CoinsError as error:
             if not self.hosted:
                 raise
-            self._is_set_up = False
+            self._for_good = AttemptError(
+                "refused", "the model is not set up", fatal=True, sent=False
+            )
             log.error("%s", error)
 
     @property
@@ -148,9 +151,8 @@ class PromptPolicy(Policy):
 
     def _attempt(self, turn: Turn, tab: Tab | None, note: Callable[[Attempt], None]) -> Attempt:
         prompt, seen = turn.prompt, turn.seen
-        if not self._is_set_up:
-            error = AttemptError("refused", "the model is not set up", fatal=True, sent=False)
-            return Attempt(prompt, error=error)
+        if self._for_good:
+            return Attempt(prompt, error=self._for_good)
         ledger = tab.call.meter.ledger if tab else None
         read = partial(
             Attempt.read, prompt, names=self.framing.intents, lenient=self.options.lenient
@@ -211,6 +213,8 @@ class PromptPolicy(Policy):
         assert error
         if self.hosted:
             log.warning("%s: %s.", where, error.cause)
+            if error.fatal and SPEND_LIMIT in error.cause:  # it holds for the rest of the episode
+                self._for_good = replace(error, sent=False, latency_ms=0)
         elif not attempt.completion and (
             error.fatal or (error.fix and not self._client.last_reply)
         ):

@@ -13,6 +13,7 @@ from coins_agents.llm.backend import AttemptError
 
 Tokens = Annotated[int, Field(ge=0, le=10**9), BeforeValidator(lambda count: count or 0)]
 
+SPEND_LIMIT = "spend_limit"  # the category of Coworld's 429 for a budget that is spent
 _CATEGORY, _CALL_ID = "x-softmax-llm-error-category", "x-softmax-llm-call-id"  # Coworld's
 
 
@@ -27,7 +28,7 @@ def http_failure(
     if status == 402 and wait is None:  # with a wait, it is OpenRouter's cap on money in flight
         return AttemptError("refused", cause, detail, "Add credit to the account.", fatal=True)
     if status in (402, 429):
-        final |= headers.get(_CATEGORY) == "spend_limit"
+        final |= headers.get(_CATEGORY) == SPEND_LIMIT
         return AttemptError("throttled", cause, detail, fatal=final, retry_after=wait)
     if status == 408:
         return AttemptError("timeout", cause, detail, fatal=final)

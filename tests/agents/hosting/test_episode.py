@@ -183,7 +183,7 @@ def test_a_spent_budget_is_final_and_named(host):
     game.join(0, prompt="Keep the peace.")
     game.join(1, scripted="greedy")
     assert game.replay()["results"]["fallbackBeats"] == [4, 0]
-    assert len(model.requests) <= 4 and "spend_limit" in game.log
+    assert len(model.requests) == 1 and "spend_limit" in game.log
 
 
 def test_even_a_crash_in_the_model_code_falls_back(host, monkeypatch):
