@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --constraint constraints.txt
+MIRROR := llm:agents/examples/strategies/mirror.txt
+SMOLLM := --model hf:HuggingFaceTB/SmolLM2-135M-Instruct --framing compact
 
-.PHONY: demo test test-slow lint speed clean
+.PHONY: demo demo-model test test-slow lint speed clean
 
 demo: .venv/.base
 	$(BIN)/coins play reciprocator greedy --seed 7
 	rm -rf runs/demo
 	$(BIN)/coins tournament --out runs/demo
+
+demo-model: .venv/.local
+	$(BIN)/coins play $(MIRROR) greedy --seed 7 $(SMOLLM)
+	rm -rf runs/demo-model
+	$(BIN)/coins tournament $(MIRROR) diplomat champion always-mine \
+		--against diplomat,baselines --episodes 5 --out runs/demo-model $(SMOLLM)
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
@@ -32,6 +40,11 @@ clean:
 .venv/.base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python $(PIP) --editable .
+	touch $@
+
+.venv/.local: .venv/.base
+	$(BIN)/python -m pip install --constraint constraints.txt torch
+	$(BIN)/python $(PIP) --editable '.[local]'
 	touch $@
 
 .venv/.dev: .venv/.base

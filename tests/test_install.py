@@ -30,6 +30,7 @@ def test_it_works_once_installed(tmp_path, source):
     for extra, command in {
         "train": ["train", "--out", "r"],
         "llm": ["play", "llm:neighbour", "greedy", "--model", "openai:any"],
+        "local": ["play", "llm:neighbour", "greedy", "--model", "hf:any"],
         "host": ["serve"],
         "cluster": ["tournament", "greedy", "--out", "u", "--ray", "127.0.0.1:9"],
     }.items():
