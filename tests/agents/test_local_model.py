@@ -108,7 +108,7 @@ def test_no_time_or_length_limit_makes_a_fallback(tmp_path, monkeypatch):
     monkeypatch.setattr(Scorer, "log_likelihoods", lambda *both: time.sleep(0.02) or score(*both))
     policy = local(tmp_path, framing=None, request_timeout=0.001, max_tokens=1)
     count = tally(play(policy, "greedy", **beats(2)), 0)
-    assert (count.first_try, count.priced) == (2, 0)
+    assert (count.first_try, count.priced, count.dollars) == (2, 2, 0)
     assert count.input_tokens > 3000
 
 

@@ -152,8 +152,6 @@ class Client:
             gate.leave(pause)
 
     def _most_cost(self, prompt: Prompt) -> float:
-        if not self.price and self._options.service == "hf":
-            return 0.0
         if not self.price:
             raise CoinsError(
                 f"--max-cost needs a price for {self.name}, and none is known: give --price IN,OUT "

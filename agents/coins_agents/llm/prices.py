@@ -24,10 +24,12 @@ _BYTES_A_TOKEN, _USUAL_REPLY_TOKENS = 3, 100
 class Price:
     """One model's rates, in dollars."""
 
-    rates: "ModelPrice"
+    rates: "ModelPrice | None"  # None for a model in this process, which is free
     options: ModelOptions
 
     def of(self, reply: Completion) -> float:
+        if self.rates is None:
+            return 0.0
         from genai_prices import Usage
 
         # The library refuses parts that add up to more than their whole.
@@ -69,7 +71,7 @@ class Price:
 def price_of(options: ModelOptions) -> Price | None:
     """None for a model that the list lacks. The list is never fetched anew."""
     if not options.price and options.service in ("", "hf"):
-        return None
+        return Price(None, options) if options.model else None
     require_extra("llm", "genai_prices")
     from genai_prices import Usage, calc_price
     from genai_prices.types import ModelPrice
