@@ -9,13 +9,15 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium.wrappers import TransformObservation
+from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
-from coins_agents import learned, load_policy, play
+from coins_agents import learned, load_policy, play, play_many
 from coins_agents.learned.archive import LIMIT
-from coins_env import BatchEnv, CoinsError, Config
+from coins_env import BatchEnv, CoinsError, Config, Orders, Policy, parallel_env
 from coins_training import CoinsVecEnv, export
 from coins_training.evaluation import baseline_mean, evaluate
 
@@ -122,6 +124,89 @@ def test_other_models_play_live_but_not_from_a_file(tmp_path, view, normalized):
     assert "pass the model itself" in refusal(tmp_path / "model.zip")
     with pytest.raises(CoinsError, match="standard MlpPolicy"):
         export(model, tmp_path / "weights.npz")
+
+
+def briefly_trained(algorithm, env, **options):
+    sizes = {"buffer_size": 64} if algorithm is DQN else {"n_steps": 8, "batch_size": 8}
+    policy = "MlpLstmPolicy" if algorithm is RecurrentPPO else "MlpPolicy"
+    model = algorithm(policy, env, seed=0, policy_kwargs=options, **sizes)
+    model.n_epochs = 1
+    for parameter in model.learn(16).policy.parameters():
+        nn.init.normal_(parameter, std=0.3)
+    return model
+
+
+@pytest.mark.parametrize("algorithm", [PPO, DQN])
+def test_a_model_without_its_statistics_is_refused_with_advice_that_works(
+    tmp_path, view, algorithm
+):
+    env, file = VecNormalize(CoinsVecEnv(2)), tmp_path / "model.zip"
+    model = briefly_trained(algorithm, env)
+    expected = model.predict(env.normalize_obs(view.flat()), deterministic=True)[0]
+    model.save(file), env.save(tmp_path / "statistics.pkl")
+    assert "VecNormalize.load" in refusal(file)
+    # Given a bare environment, a loaded DQN keeps no trace of its VecNormalize.
+    for other in (None, VecNormalize(CoinsVecEnv(2)), *[CoinsVecEnv(2)] * (algorithm is PPO)):
+        with pytest.raises(CoinsError, match=r"VecNormalize\.load"):
+            load_policy(algorithm.load(file, env=other))
+    mended = algorithm.load(file, env=VecNormalize.load(tmp_path / "statistics.pkl", env.venv))
+    assert np.array_equal(load_policy(mended)(view).intents, expected)
+
+
+@pytest.mark.parametrize("algorithm", [PPO, DQN])
+def test_normalized_rewards_alone_are_no_obstacle(tmp_path, view, algorithm):
+    model = briefly_trained(algorithm, VecNormalize(CoinsVecEnv(2), norm_obs=False))
+    model.save(file := tmp_path / "model.zip")
+    expected = model.predict(view.flat(), deterministic=True)[0]
+    for spec in (model, algorithm.load(file), f"learned:{file}"):
+        assert np.array_equal(load_policy(spec)(view).intents, expected)
+
+
+def test_a_model_from_under_another_wrapper_is_refused():
+    env = TransformObservation(gymnasium.make("Coins-v0"), lambda seen: 2 * seen - 1, None)
+    with pytest.raises(CoinsError, match="altered observations"):
+        load_policy(briefly_trained(PPO, env))
+
+
+def test_a_masked_model_is_refused_with_advice_that_works(tmp_path):
+    model = MaskablePPO("MlpPolicy", CoinsVecEnv(2), seed=0)
+    model.save(tmp_path / "model.zip")
+    assert "action_masks=" in refusal(tmp_path / "model.zip")
+    with pytest.raises(CoinsError, match="action_masks="):
+        load_policy(model)
+
+    class Masked(Policy):
+        def __call__(self, view):
+            masks = np.tile(np.arange(5) == 4, (len(view), 1))
+            return Orders(model.predict(view.flat(), action_masks=masks, deterministic=True)[0])
+
+    assert set(play_many(Masked(), "honest", seeds=range(3)).intents[:, 0].ravel()) == {-1, 4}
+
+
+def test_a_recurrent_model_plays_with_its_state():
+    model = briefly_trained(RecurrentPPO, CoinsVecEnv(2), lstm_hidden_size=8, n_lstm_layers=2)
+    for name, parameter in model.policy.named_parameters():
+        parameter.data *= 0 if "bias" in name else 3  # so that the state matters
+    game, state, intents, forgetful = parallel_env(), None, [], []
+    seen, _ = game.reset(seed=2)
+    while game.agents:
+        intent, state = model.predict(seen["player_0"], state, deterministic=True)
+        intents.append(int(intent))
+        forgetful.append(int(model.predict(seen["player_0"], deterministic=True)[0]))
+        seen, *_ = game.step({"player_0": intents[-1], "player_1": 1})
+    played = play_many(model, lambda _: 1, seeds=range(3)).intents[2, 0, : len(intents)]
+    assert played.tolist() == intents != forgetful
+
+
+def test_a_snapshot_does_not_go_on_learning(view):
+    coins = CoinsVecEnv(2, ["honest", "league"])
+    model = briefly_trained(PPO, VecNormalize(coins), features_extractor_class=Doubled)
+    coins.add_to_league(model)
+    before = coins.pool.snapshots[-1](view).intents
+    model.learn(64, reset_num_timesteps=False)
+    nn.init.normal_(model.policy.action_net.weight)
+    assert np.array_equal(coins.pool.snapshots[-1](view).intents, before)
+    assert not np.array_equal(load_policy(model)(view).intents, before)
 
 
 def test_a_model_of_another_game_is_refused(tmp_path):
