@@ -1,7 +1,7 @@
 """Our speed beside the peers', in one run. `make speed` installs the peers and runs this.
 
-Contenders take turns in short rounds, and a ratio is the median of the rounds' ratios, so that a
-busy machine slows both sides alike. Actions are random and drawn beforehand, for everyone.
+Times are processor times on one core, unless a line says otherwise. Actions are random and drawn
+beforehand, for everyone.
 """
 
 import argparse
@@ -12,45 +12,20 @@ import sys
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pettingzoo
 
-from benchmarks.speed.training import training
-from coins_env import BatchEnv, Config, parallel_env
+from benchmarks.speed.timing import Work, race, show
+from benchmarks.speed.training import native, policies, recipes, sb3
+from coins_env import BatchEnv, parallel_env
 
-Work = Callable[[], int]  # does a round's work and returns how many steps that was
-
-ROUNDS = 31
-TICKS = Config().ticks_per_beat
 CORES = sorted(os.sched_getaffinity(0))
 
 
-def race(*contenders: Work) -> list[list[float]]:
-    """Each contender's steps per second in each round, after a round to warm up."""
-    rates: list[list[float]] = [[] for _ in contenders]
-    for _ in range(1 + ROUNDS):
-        for work, own in zip(contenders, rates, strict=True):
-            start = time.perf_counter()
-            steps = work()
-            own.append(steps / (time.perf_counter() - start))
-    return [own[1:] for own in rates]
-
-
-def compare(ours: str, peer: str, target: float, *contenders: Work) -> None:
-    fast, slow = race(*contenders)
-    low, ratio, high = statistics.quantiles(np.divide(fast, slow), n=4)
-    beats = statistics.median(fast)
-    print(f"{ours}: {beats:,.0f} beats/s, {beats * TICKS:,.0f} ticks/s")
-    print(f"{peer}: {statistics.median(slow):,.0f} steps/s")
-    verdict = "met" if ratio >= target else "MISSED"
-    print(f"  {ratio:.2f}x (quartiles {low:.2f} to {high:.2f}); target {target}x {verdict}\n")
-
-
-def batch_work(rooms: int, steps: int, threads: int = 1) -> Work:
-    batch = BatchEnv(rooms, threads=threads)
+def batch_work(rooms: int, steps: int, **options: Any) -> Work:
+    batch = BatchEnv(rooms, **options)
     batch.reset(seed=0)
     actions = np.random.default_rng(0).integers(0, 5, (steps, rooms, 2))
 
@@ -104,27 +79,36 @@ def pettingzoo_work(game: Any, steps: int) -> Work:
 
 
 def batch() -> None:
-    contenders = batch_work(1024, 400), jaxmarl_work(1024, 100)
-    compare("BatchEnv, 1024 rooms", "JaxMARL coin_game, 1024 envs", 3, *contenders)
+    contenders = {
+        "BatchEnv, 1024 rooms": batch_work(1024, 400),
+        "The same with observation_size=64": batch_work(1024, 400, observation_size=64),
+        "JaxMARL coin_game, 1024 envs": jaxmarl_work(1024, 100),
+    }
+    show(race(contenders), "steps")
 
 
 def single() -> None:
-    peer = pettingzoo.make("parallel", "classic/rps-v2")
-    contenders = pettingzoo_work(parallel_env(), 20_000), pettingzoo_work(peer, 1000)
-    compare("parallel_env", "PettingZoo rps_v2", 20, *contenders)
+    contenders = {
+        "parallel_env": pettingzoo_work(parallel_env(), 20_000),
+        "PettingZoo rps_v2": pettingzoo_work(pettingzoo.make("parallel", "classic/rps-v2"), 1000),
+    }
+    show(race(contenders), "steps")
 
 
 def threads() -> None:
     os.sched_setaffinity(0, CORES[:2])
-    contenders = batch_work(16384, 25, threads=2), batch_work(16384, 25)
-    compare("BatchEnv, 16384 rooms, 2 threads", "The same on 1 thread", 1.6, *contenders)
+    contenders = {
+        "BatchEnv, 16384 rooms, 2 threads, by the wall clock": batch_work(16384, 25, threads=2),
+        "The same on 1 thread": batch_work(16384, 25),
+    }
+    show(race(contenders, clock=time.perf_counter), "steps")
 
 
 def scaling() -> None:
     sizes = (1000, 10_000, 100_000)
-    rates = race(*(batch_work(rooms, 2_000_000 // rooms) for rooms in sizes))
-    for rooms, own in zip(sizes, rates, strict=True):
-        print(f"{rooms:,} rooms: {1e9 / statistics.median(own):.0f} ns per room and beat")
+    rates = race({f"{rooms:,} rooms": batch_work(rooms, 2_000_000 // rooms) for rooms in sizes})
+    for name, own in rates.items():
+        print(f"{name}: {1e9 / statistics.median(own):.0f} ns per room and beat")
     tracemalloc.start()
     env = BatchEnv(100_000)
     env.reset(seed=0)
@@ -139,11 +123,14 @@ def startup() -> None:
             start = time.perf_counter()
             environment = os.environ | {"NUMBA_CACHE_DIR": cache}
             subprocess.run([sys.executable, "-c", code], env=environment, check=True)
-            print(f"{label}: {time.perf_counter() - start:.1f} s from launch to the first step")
+            print(f"{label}: {time.perf_counter() - start:.1f} s by the wall clock to a first step")
     print()
 
 
-SECTIONS = {run.__name__: run for run in (batch, single, threads, scaling, startup, training)}
+SECTIONS = {
+    run.__name__: run
+    for run in (batch, single, threads, scaling, startup, policies, native, sb3, recipes)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -14,7 +14,7 @@ from coins_agents.llm import tally
 from tests.agents.model_server import ModelServer
 
 REPLY_SECONDS, BEATS = 0.5, 16
-TARGETS = {1: 10, 32: 15}  # games at once: seconds
+AT_ONCE = (1, 32)  # games
 
 
 def measure(server: ModelServer, route: str, games: int) -> None:
@@ -26,11 +26,9 @@ def measure(server: ModelServer, route: str, games: int) -> None:
         )
         seconds, cpu = time.perf_counter() - start, time.process_time() - cpu_start
     own = sum(tally(replay, seat).own for replay in replays for seat in (0, 1))
-    decisions, target = 2 * BEATS * games, TARGETS[games]
-    verdict = "met" if seconds < target and own == decisions else "MISSED"
     print(
         f"{route}, {games} at once: {seconds:.2f} s ({cpu:.2f} s of CPU), "
-        f"{own} of {decisions} decisions by the model; target {target} s {verdict}"
+        f"{own} of {2 * BEATS * games} decisions by the model"
     )
 
 
@@ -46,5 +44,5 @@ if __name__ == "__main__":
     multiprocessing.get_context("fork").Process(target=stand_in.serve_forever, daemon=True).start()
     play("reciprocator", "greedy")  # the engine compiles on first use
     for route in ("chat", "converse"):
-        for games in TARGETS:
+        for games in AT_ONCE:
             measure(stand_in, route, games)

@@ -1,69 +1,100 @@
-"""PPO on our VecEnv beside the same PPO through SuperSuit, and the environment's share of each.
+"""How fast the trainers learn, and how fast what they learned decides."""
 
-The contenders take turns, a round of the default recipe at a time, on one thread.
-"""
-
-import statistics
-import time
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 from typing import Any
 
-ROUNDS = 15
-SHARE_TARGET = 0.10
+import numpy as np
+
+from benchmarks.speed.timing import Work, race, show
+from coins_env import BatchEnv, parallel_env
 
 
-class Contender:
-    """The default recipe's learner, with a stopwatch around its environment's `step`."""
+def learner_work(name: str, rounds: int, env: Any = None, **changes: Any) -> Work:
+    from coins_training.learner import new_learner
+    from coins_training.recipe import make_recipe, read_recipe
 
-    def __init__(self, label: str, opponents: Any = None, env: Any = None) -> None:
-        from coins_training.recipe import read_recipe
-        from coins_training.sb3.learner import Learner
+    learner: Any = new_learner(make_recipe(read_recipe(name).model_dump() | changes))
+    if env is not None:
+        learner.model.set_env(env)
 
-        self.label, self.learner = label, Learner(read_recipe("default"), opponents)
-        if env is not None:
-            self.learner.model.set_env(env)
-        self.rates: list[float] = []
-        self.shares: list[float] = []
-        self._inside = 0.0
-        timed: Any = self.learner.model.env
-        self._step, timed.step = timed.step, self._timed_step
-        self.learner.learn_round()  # to warm up
+    def work() -> int:
+        for _ in range(rounds):
+            learner.learn_round()
+        return rounds * learner.recipe.round_steps
 
-    def _timed_step(self, actions: Any) -> Any:
-        start = time.process_time()
-        result = self._step(actions)
-        self._inside += time.process_time() - start
-        return result
-
-    def time_round(self) -> None:
-        self._inside, start = 0.0, time.process_time()
-        self.learner.learn_round()
-        seconds = time.process_time() - start
-        self.rates.append(self.learner.recipe.round_steps / seconds)
-        self.shares.append(self._inside / seconds)
+    return work
 
 
-def training() -> None:
+def native() -> None:
+    from benchmarks.speed.jax_ppo import jax_ppo_work
+    from coins_training.learner import has_bfloat16
+
+    kind = "bfloat16" if has_bfloat16() else "which uses float32 on this processor"
+    contenders = {
+        f"The aligned recipe, {kind}": learner_work("aligned", 7),
+        "The same in float32": learner_work("aligned", 7, bfloat16=False),
+        "PPO wholly in JAX, on JaxMARL coin_game": jax_ppo_work(7),
+    }
+    show(race(contenders), "samples")
+
+
+def sb3() -> None:
     import supersuit
 
-    from coins_env import parallel_env
-
-    pool = Contender("PPO on CoinsVecEnv, against the baselines")
-    ours = Contender("PPO on CoinsVecEnv, self-play", "self")
     seats = supersuit.pettingzoo_env_to_vec_env_v1(parallel_env())
-    rooms = ours.learner.recipe.envs // 2
-    wrapped = supersuit.concat_vec_envs_v1(seats, rooms, base_class="stable_baselines3")
-    peer = Contender("PPO on parallel_env through SuperSuit, self-play", env=wrapped)
-    for _ in range(ROUNDS):
-        for contender in (pool, ours, peer):
-            contender.time_round()
-    for contender in (pool, ours, peer):
-        rate, share = statistics.median(contender.rates), statistics.median(contender.shares)
-        print(f"{contender.label}: {rate:,.0f} steps/s, {share:.1%} of it in the environment")
-    ratio = statistics.median(a / b for a, b in zip(ours.rates, peer.rates, strict=True))
-    worst = max(statistics.median(contender.shares) for contender in (pool, ours))
-    verdict = "met" if worst < SHARE_TARGET else "MISSED"
-    print(f"  {ratio:.2f}x in self-play; target share under {SHARE_TARGET:.0%} {verdict}\n")
+    wrapped = supersuit.concat_vec_envs_v1(seats, 512, base_class="stable_baselines3")
+    contenders = {
+        "SB3's PPO on CoinsVecEnv, against the baselines": learner_work("default", 1),
+        "The same in self-play": learner_work("default", 1, opponents="self"),
+        "The same on parallel_env through SuperSuit": learner_work("default", 1, wrapped),
+    }
+    show(race(contenders, rounds=9), "samples")
 
 
-if __name__ == "__main__":
-    training()
+def recipes() -> None:
+    """The whole command, from launch to the last file."""
+
+    def train(*flags: str) -> tuple[float, float]:
+        def used() -> float:
+            return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+        with tempfile.TemporaryDirectory() as out:
+            start, code = used(), "from coins_env.cli import main; main()"
+            command = [sys.executable, "-c", code, "train", "--out", out, *flags]
+            subprocess.run(command, check=True, capture_output=True)
+            results = json.loads(Path(out, "results.json").read_text())
+            return used() - start, results["baseline_mean"]
+
+    train("--recipe", "fast", "--steps", "1")  # the engine compiles on first use
+    runs = {name: train("--recipe", name) for name in ("fast", "default")}
+    for name, (seconds, score) in runs.items():
+        print(f"coins train --recipe {name}: {score:.2f} against the baselines in {seconds:.1f} s")
+    print(f"fast takes {runs['fast'][0] / runs['default'][0]:.2f} of the time\n")
+
+
+def policies() -> None:
+    from coins_agents import learned
+
+    batch, random = BatchEnv(1024), np.random.default_rng(0)
+    batch.reset(seed=0)
+    for _ in range(40):  # until the rooms are at all stages of their games
+        batch.step(random.integers(0, 5, (1024, 2)))
+    view = batch.view(0)
+
+    def work(decide: Any) -> Work:
+        return lambda: sum(len(decide()) for _ in range(10))
+
+    for name in learned.SHIPPED:
+        network = learned.shipped(name)
+        contenders = {
+            f"{name}, 1024 rooms": work(lambda n=network: n(view).intents),
+            "The same by a NumPy product for each room": work(
+                lambda n=network: n.preferences(view.flat()).argmax(axis=1)
+            ),
+        }
+        show(race(contenders), "decisions")
