@@ -6,9 +6,12 @@ import sys
 import venv
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
-from coins_agents import load_policy
+from coins_agents import play_many
+from coins_env import BatchEnv, Intent
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "training" / "examples"
@@ -41,16 +44,35 @@ def in_own_environment(requirement, script, *arguments, **variables):
     return subprocess.check_output(command, env=environment, text=True)
 
 
+def chances_at_the_start(model):
+    """Of each intent. They are all within 0.01 of 0.2 until the model has learned something."""
+    openings = torch.from_numpy(BatchEnv(100).reset(seed=0)[:, 0])
+    return model.policy.get_distribution(openings).distribution.probs.mean(dim=0).tolist()
+
+
 def test_sb3_on_the_native_vec_env(example):
-    _, printed = example("sb3_native.py", "--steps", "20000", "--out", "mine.npz")
-    assert last_number(printed) > 5
-    assert load_policy("learned:mine.npz").name == "mine"
+    names, printed = example("sb3_native.py", "--steps", "20000", "--out", "mine.npz")
+    assert chances_at_the_start(names["model"])[Intent.HOLD] < 0.12
+    exported, live = (
+        play_many(policy, "reciprocator", seeds=range(20))
+        for policy in ("learned:mine.npz", names["model"])
+    )
+    assert np.array_equal(exported.intents, live.intents)
+    assert last_number(printed) == pytest.approx(live.scores[:, 0].mean(), abs=0.051)
 
 
 def test_sb3_through_supersuit(example):
-    names, printed = example("sb3_supersuit.py", "--steps", "4096")
-    assert names["model"].num_timesteps == 4096
-    assert printed.startswith("Mean score against honest: ")
+    names, printed = example("sb3_supersuit.py", "--steps", "6144")
+    assert chances_at_the_start(names["model"])[Intent.HOLD] < 0.16
+    scores = play_many(names["model"], "honest", seeds=range(20)).scores[:, 0]
+    assert last_number(printed) == pytest.approx(scores.mean(), abs=0.051)
+
+
+@pytest.mark.slow
+def test_tianshou():
+    printed = in_own_environment("tianshou>=2.1,<3", "tianshou_ppo.py")
+    before, after = map(float, re.findall(r"Mean score \w+: (\S+)", printed))
+    assert before < 21 < 23 < after  # it learns to rob an honest cog
 
 
 @pytest.mark.slow

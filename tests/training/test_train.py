@@ -1,27 +1,35 @@
 import json
+import resource
+import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from matplotlib.figure import Figure
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from coins_agents import load_policy, play_many
+from coins_agents.learned.weights import shipped_file
 from coins_env import CoinsError, Config
 from coins_env.support.files import locked
-from coins_training import best_response, curves, run
-from coins_training.evaluation import FIRST_SEED, evaluate
+from coins_training import best_response, curves, learner, pool, run
+from coins_training.evaluation import FIRST_SEED, evaluate, match
 from coins_training.recipe import make_recipe, read_recipe
-from coins_training.sb3 import learner
+from coins_training.seats import Seats
 
 TINY = {"steps": 768, "envs": 8, "rollout": 8, "hidden": [8], "evaluation_seeds": 4}
 TINY_FILE = "".join(f"{key} = {value}\n" for key, value in TINY.items()) + "minibatch = 32\n"
-OWN_KEYS = {"ppo": {"minibatch": 32}, "a2c": {}, "dqn": {"minibatch": 16, "memory": 200}}
+OWN_KEYS = {
+    "ppo": {"minibatch": 32},
+    "a2c": {"algorithm": "a2c"},
+    "dqn": {"algorithm": "dqn", "minibatch": 16, "memory": 200},
+    "native": {"trainer": "native", "minibatch": 32},
+}
+NATIVE = TINY | OWN_KEYS["native"]
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +69,9 @@ def grudge(observation):
     return {"intent": "take_any" if observation["notes"] else "hold", "notes": "met"}
 
 
-def test_a_run_leaves_its_recipe_weights_results_and_curves(train, coins):
+def test_a_run_leaves_its_recipe_weights_results_and_curves(train, monkeypatch):
+    drawn, save = [], Figure.savefig
+    monkeypatch.setattr(Figure, "savefig", lambda *a, **k: (drawn.append(a[0]), save(*a, **k)))
     done = train("--opponents", "greedy=3, self", "--seed", 5, "--variant", "harsh")
     assert done.code == 0, done.err
     kept = read_recipe("run/recipe.toml")
@@ -82,23 +92,34 @@ def test_a_run_leaves_its_recipe_weights_results_and_curves(train, coins):
     logged = EventAccumulator("run/tensorboard").Reload()
     assert [event.step for event in logged.Scalars("score/greedy")] == [256, 512, 768]
     assert logged.Scalars("train/value_loss")
-    with Image.open("run/curves.png") as picture:
-        assert len(picture.getcolors(2**24)) > 100
-    assert "run" in coins("play", "learned:run/policy.npz", "honest").out
+    for axes, fact in zip(drawn[0].axes, ("score", "thefts"), strict=True):
+        (line,) = (line for line in axes.lines if line.get_label() == "against greedy")
+        points = [[each["steps"], each["results"]["greedy"][fact]] for each in summary["curve"]]
+        assert line.get_xydata().tolist() == points
+    assert Path("run/curves.png").read_bytes().startswith(b"\x89PNG")
+
+    sampled = load_policy("sampled:run/policy.npz")
+    itself = play_many(sampled, sampled, seeds=seeds, variant="harsh").scores.mean()
+    assert summary["results"]["self-sampled"]["score"] == itself
+    assert summary["results"]["self"]["score"] != itself
 
 
 @pytest.mark.usefixtures("no_picture")
-def test_the_seed_decides_the_weights(train):
+@pytest.mark.parametrize("kind", ["ppo", "native"])
+def test_the_seed_decides_the_weights(tmp_path, kind):
     for out, seed in (("a", 1), ("b", 1), ("c", 2)):
-        train("--seed", seed, out=out)
-    assert weights("a") == weights("b") != weights("c")
+        run.train(make_recipe(TINY | OWN_KEYS[kind] | {"seed": seed, "steps": 128}), tmp_path / out)
+    assert weights(tmp_path / "a") == weights(tmp_path / "b") != weights(tmp_path / "c")
 
 
 @pytest.mark.usefixtures("no_picture")
 @pytest.mark.parametrize("algorithm", OWN_KEYS)
-def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, algorithm):
+def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, algorithm):
+    monkeypatch.setattr(pool, "LEAGUE_SIZE", 1)  # so that members are let go on the way
     opponents = ["self", "league", "random", f"py:{__name__}:grudge"]
-    keys = TINY | OWN_KEYS[algorithm] | {"algorithm": algorithm, "opponents": opponents}
+    keys = TINY | OWN_KEYS[algorithm] | {"opponents": opponents}
+    if algorithm == "native":
+        keys |= {"alignment": 0.1, "sampled": True, "bfloat16": True}
     recipe, whole, broken = make_recipe(keys), tmp_path / "whole", tmp_path / "broken"
     run.train(recipe, whole)
     for resume, rounds in ((False, 2), (True, 5), (True, 9)):
@@ -113,17 +134,19 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, algorithm):
 
 
 @pytest.mark.usefixtures("no_picture")
-def test_resuming_after_a_kill(train, coins):
-    code = "from coins_env.cli import main; main()"
-    arguments = ["train", "--out", "killed", "--recipe", "tiny.toml", "--steps", "3840"]
-    with subprocess.Popen([sys.executable, "-c", code, *arguments]) as process:
-        while process.poll() is None and not Path("killed/checkpoint.pt").exists():
-            time.sleep(0.005)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
-    assert coins("train", "--out", "killed", "--resume").code == 0
-    train("--steps", 3840)
-    assert weights("killed") == weights("run")
+def test_resuming_after_a_kill(tmp_path):
+    keys, killed = NATIVE | {"steps": 3840}, tmp_path / "killed"
+    code = (
+        "import os, pathlib; from coins_training import recipe, run\n"
+        f"run.train(recipe.make_recipe({keys}), pathlib.Path({str(killed)!r}),"
+        "watch=lambda learner, _: learner.rounds == 7 and os.kill(os.getpid(), 9))"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
+    seen = []
+    run.train(make_recipe(keys), killed, resume=True, watch=lambda at, _: seen.append(at.rounds))
+    assert seen[0] == 7  # that process had 20 stages, of three rounds each
+    run.train(make_recipe(keys), tmp_path / "whole")
+    assert weights(killed) == weights(tmp_path / "whole")
 
 
 def test_ctrl_c_says_how_to_continue(train, monkeypatch):
@@ -144,8 +167,87 @@ def test_another_run_is_never_overwritten(train):
     with locked(Path("run"), "training run"):
         assert "training run" in train("--resume").err
     assert contents("run") == before
+
+
+@pytest.mark.usefixtures("no_picture")
+def test_resuming_never_replaces_finished_weights(train):
+    shown = train().out
+    for lost in (None, "checkpoint.pt"):
+        if lost:
+            Path("run", lost).unlink()
+        before = contents("run")
+        assert train("--resume").out == shown
+        assert contents("run") == before
+    Path("run/results.json").unlink()
+    assert "move policy.npz and model.zip away" in train("--resume").err
+    finished = weights("run")
+    assert finished == before[Path("run/policy.npz")]
+    for name in ("policy.npz", "model.zip"):
+        Path("run", name).unlink()
+    assert train("--resume").out == shown
+    assert weights("run") == finished
+
+
+@pytest.mark.usefixtures("no_picture")
+@pytest.mark.parametrize(
+    ("key", "spec", "file"),
+    [
+        ("opponents", "learned:rival.npz", "rival.npz"),
+        ("opponents", "sampled:rival.npz", "rival.npz"),
+        ("opponents", "py:changing:rival", "changing.py"),
+        ("reward", "py:changing:reward", "changing.py"),
+    ],
+)
+def test_a_run_does_not_go_on_with_what_has_changed(tmp_path, monkeypatch, key, spec, file):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "changing", raising=False)
+    shutil.copy(shipped_file("diplomat"), "rival.npz")
+    Path("changing.py").write_text("rival = lambda _: 'hold'\nreward = lambda mine, _: mine\n")
+    recipe, original = make_recipe(NATIVE | {key: spec, "steps": 192}), Path(file).read_bytes()
+    with pytest.raises(KeyboardInterrupt):
+        run.train(recipe, Path("run"), watch=stop_after(1))
+    shutil.copy(shipped_file("champion"), "rival.npz")
+    Path("changing.py").write_text("rival = lambda _: 'guard'\nreward = lambda mine, _: -mine\n")
+    before = contents("run")
+    with pytest.raises(CoinsError, match=f"{spec[-5:]} has changed"):
+        run.train(recipe, Path("run"), resume=True)
+    assert contents("run") == before
+    Path(file).write_bytes(original)
+    assert run.train(recipe, Path("run"), resume=True)
+
+
+def test_the_games_under_way_show_whether_an_opponent_is_the_same():
+    """This is all there is to go by in a version 1 checkpoint."""
+    seats = Seats(16, "champion")
+    seats.seed(0), seats.reset()
+    for _ in range(15):
+        seats.start_again(seats.play_beat(np.ones(16, int))[1])
+    assert seats.would_play_as_it_did(0)
+    seats.pool.policies[0] = load_policy("diplomat")
+    assert not seats.would_play_as_it_did(0)
+
+
+@pytest.mark.usefixtures("no_picture")
+@pytest.mark.parametrize("room", [100, 5000])  # too little for TensorBoard; for the checkpoint
+def test_a_full_disk_gets_one_line_and_loses_no_checkpoint(train, room):
+    recipe = read_recipe("tiny.toml")
+    with pytest.raises(KeyboardInterrupt):
+        run.train(recipe, Path("run"), watch=stop_after(5))
+    saved, limits = (
+        Path("run/checkpoint.pt").read_bytes(),
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        stopped = train("--resume")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (stopped.code, stopped.err.count("\n")) == (1, 1)
+    assert "Cannot write in run: File too large" in stopped.err
+    assert Path("run/checkpoint.pt").read_bytes() == saved
+    assert not list(Path("run").glob(".*draft*"))
     assert train("--resume").code == 0
-    assert weights("run") == before[Path("run/policy.npz")]
 
 
 @pytest.mark.usefixtures("no_picture")
@@ -170,6 +272,17 @@ def test_a_checkpoint_that_does_not_fit_is_refused(train, coins):
         (["--seed", "-1"], "seed"),
         (["--variant", "nice"], "Unknown variant"),
         (["--resume"], "no run to resume"),
+        (["--reward", "numpy.add"], "py:module:function"),
+        (["--reward", "py:builtins:max"], "takes two arrays"),
+        (["--workers", "2"], "give --seeds"),
+        (["--seeds", "3-1"], "such as 0-9"),
+        (["--seeds", "0-999999999"], "up to 100 runs"),
+        (["--seeds", "9999999999"], "seed"),
+        (["--seeds", "0-1", "--seed", "1"], "in place of --seed"),
+        (["--seeds", "0-1", "--opponents", "gredy"], "Did you mean 'greedy'"),
+        (["--seeds", "0-1", "--reward", "py:builtins:max"], "takes two arrays"),
+        (["--seeds", "0-1", "--recipe", "tiny.toml"], "same name"),
+        (["--seeds", "0-1", "--resume"], "no sweep to resume"),
     ],
 )
 def test_bad_options_leave_no_folder(train, arguments, message):
@@ -181,9 +294,9 @@ def test_bad_options_leave_no_folder(train, arguments, message):
 
 @pytest.mark.parametrize("algorithm", OWN_KEYS)
 def test_each_algorithm_learns_to_rob_an_honest_cog(algorithm):
-    keys = {"algorithm": algorithm, "steps": 16_384, "envs": 64, "rollout": 4, "hidden": [16]}
+    keys = OWN_KEYS[algorithm] | {"steps": 16_384, "envs": 64, "rollout": 4, "hidden": [16]}
     keys |= {"opponents": "honest"} | ({} if algorithm == "a2c" else {"minibatch": 128})
-    pupil = learner.Learner(make_recipe(keys))
+    pupil = learner.new_learner(make_recipe(keys | ({"memory": 9999} if "memory" in keys else {})))
     while not pupil.finished:
         pupil.learn_round()
     assert evaluate(pupil.policy(), Config(), 100, ["honest"])["honest"]["score"] > 21  # honest: 16
@@ -191,10 +304,19 @@ def test_each_algorithm_learns_to_rob_an_honest_cog(algorithm):
 
 def test_best_response_is_quiet_and_leaves_torch_as_it_was(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    config, threads = Config("short-fuse", coin_cap=10), torch.get_num_threads()
-    response = best_response(load_policy("honest"), config, steps=40_000)
-    ours, plain = (evaluate(p, config, 100, ["honest"]) for p in (response, load_policy("honest")))
-    assert ours["honest"]["score"] > plain["honest"]["score"] + 3
-    assert (capfd.readouterr(), contents("."), torch.get_num_threads()) == (("", ""), {}, threads)
+    config, honest = Config("short-fuse", coin_cap=10), load_policy("honest")
+    threads, stream = torch.get_num_threads(), torch.get_rng_state()
+    torch.set_num_threads(3)
+    torch.set_float32_matmul_precision("high")
+    try:
+        response = best_response(honest, config, steps=80_000)
+        assert (torch.get_num_threads(), torch.get_float32_matmul_precision()) == (3, "high")
+    finally:
+        torch.set_num_threads(threads)
+        torch.set_float32_matmul_precision("highest")
+    ours, plain = (match(policy, honest, config, 100)["score"] for policy in (response, honest))
+    assert ours > plain + 3
+    assert torch.equal(torch.get_rng_state(), stream)
+    assert (capfd.readouterr(), contents(".")) == (("", ""), {})
     with pytest.raises(CoinsError, match="steps"):
         best_response(response, config, steps=0)

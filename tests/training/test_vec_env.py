@@ -11,6 +11,7 @@ from coins_env import CoinsError, Intent, parallel_env
 from coins_training import CoinsVecEnv
 from coins_training.evaluation import FIRST_SEED
 from coins_training.pool import LEAGUE_SIZE
+from coins_training.rewards import inequity_aversion
 
 AGENTS = ["player_0", "player_1"]
 BRIEF = {"min_beats": 1, "max_beats": 1}
@@ -102,6 +103,29 @@ def test_the_league_fields_its_newest_members_from_the_next_game_on():
     assert {info["opponent"] for info in last_infos(env)} == set(range(2, LEAGUE_SIZE + 2))
 
 
+def test_the_league_lets_old_members_go_once_their_games_have_ended():
+    env, _ = started(8, "league", min_beats=20, max_beats=20)
+    for beat in range(100):
+        env.add_to_league("honest" if beat else "grim")
+        infos = last_infos(env)
+        assert len(env.pool.policies) <= LEAGUE_SIZE + env.num_envs
+        if beat == 19:  # the founder was drawn before the first snapshot, and is long out of date
+            assert {info["opponent"] for info in infos} == {"random"}
+
+
+def test_a_reward_of_ones_own():
+    def rewards(**options):
+        env, _ = started(8, ["greedy", "self"], **options)
+        return np.array([env.step(np.ones(8, int))[1] for _ in range(20)])
+
+    mine = rewards()
+    theirs = rewards(prosocial=1) - mine
+    assert np.array_equal(rewards(reward=lambda a, b: 3 * a - b), 3 * mine - theirs)
+    assert (mine != theirs).any()
+    mine, theirs = np.array([1, -2, 1.0]), np.array([-2, 1, 1.0])
+    assert inequity_aversion(mine, theirs, envy=2, guilt=0.5).tolist() == [-0.5, -8, 1]
+
+
 def test_neighbouring_seeds_share_no_games_and_none_is_an_evaluation_seed():
     def games(seed):
         env, _ = started(256, seed=seed, **BRIEF)
@@ -150,6 +174,10 @@ def test_sb3_reports_the_games_own_scores_under_mixed_rewards():
         ({"opponents": {"greedy": 0}}, "above 0"),
         ({"opponents": {"greedy": float("nan")}}, "above 0"),
         ({"prosocial": float("inf")}, "finite"),
+        ({"prosocial": 1, "reward": np.add}, "not both"),
+        ({"reward": lambda mine, theirs: 1.0}, "the shape"),
+        ({"reward": lambda mine, theirs: mine + np.nan}, "gave nan"),
+        ({"reward": lambda mine, theirs: None}, "takes two arrays"),
         ({"coin_cup": 3}, "coin_cap"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Training with Stable-Baselines3. Torch is imported only when it is needed."""
+"""Training, natively or with Stable-Baselines3. Torch is imported only when it is needed."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,9 @@ from coins_env import CoinsError, Config, Policy
 from coins_env.config import FIELDS
 from coins_env.support.errors import require_extra
 from coins_env.support.files import AnyPath
+from coins_training.pool import Pool
 from coins_training.recipe import make_recipe
+from coins_training.surroundings import Surroundings
 
 if TYPE_CHECKING:
     from coins_training.sb3.vec_env import CoinsVecEnv
@@ -17,20 +19,22 @@ __all__ = ["CoinsVecEnv", "best_response", "export"]
 
 # Against one opponent, what is left to gain is board play, a faint signal within a beat or two.
 # A short horizon and much exploration bring it out.
-_RESPONSE = {"gae_lambda": 0.2, "entropy": [0.12, 0.03], "epochs": 1, "bfloat16": True}
+_RESPONSE = {"trainer": "native", "gae_lambda": 0.2, "entropy": [0.12, 0.03], "bfloat16": True}
 
 
 def best_response(
     policy: Policy, config: Config, *, steps: int = 8_000_000, seed: int = 0
 ) -> Policy:
     """Train PPO against this one policy, quietly and in memory, and return what it learned."""
-    require_extra("train", "stable_baselines3")
-    from coins_training.sb3.learner import Learner
+    require_extra("train", "torch")
+    from coins_training.learner import new_learner, one_thread
 
     game = {"variant": config.variant, "config": {name: getattr(config, name) for name in FIELDS}}
-    learner = Learner(make_recipe({**_RESPONSE, **game, "steps": steps, "seed": seed}), policy)
-    while not learner.finished:
-        learner.learn_round()
+    recipe = make_recipe({**_RESPONSE, **game, "steps": steps, "seed": seed})
+    learner = new_learner(recipe, Surroundings(Pool(policy)))
+    with one_thread():
+        while not learner.finished:
+            learner.learn_round()
     return replace(learner.policy(), name="best-response")
 
 

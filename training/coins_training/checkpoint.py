@@ -3,77 +3,51 @@
 The file holds tensors and plain values only, and is read without running a pickle.
 """
 
+import io
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from stable_baselines3 import DQN
 
 from coins_agents.learned import Network
+from coins_agents.specs import parse_spec
 from coins_env import OBSERVATION_VERSION, CoinsError
 from coins_env.engine.saved import from_checkpoint_v1
 from coins_env.support.files import replacing
 from coins_training.curves import Point
-from coins_training.recipe import make_recipe
-from coins_training.sb3.learner import Learner
+from coins_training.learner import Learner
+from coins_training.recipe import Recipe, make_recipe
+from coins_training.surroundings import changed, check_unchanged
 
 FORMAT = f"coins.checkpoint.v2, observation {OBSERVATION_VERSION}"
 FORMAT_V1 = "coins.checkpoint.v1, observation 0"
-COUNTERS = ("num_timesteps", "_n_updates", "_n_calls")  # the last is DQN's alone
 
 
 def save(learner: Learner, curve: list[Point], path: Path) -> None:
-    model = learner.model
-    kind, key, *rest = np.random.get_state()
-    league = [member for member in learner.env.pool.snapshots if isinstance(member, Network)]
+    league = cast(dict[int, Network], learner.seats.pool.league)
+    shared = {
+        "games": learner.seats.save(),
+        "league": {n: (tuple(past.weights), tuple(past.biases)) for n, past in league.items()},
+    }
     state = {
         "format": FORMAT,
         "recipe": learner.recipe.model_dump(),
+        "identities": learner.identities,
+        "rounds": learner.rounds,
         "curve": curve,
-        "parameters": model.get_parameters(),
-        "counters": {name: getattr(model, name) for name in COUNTERS if hasattr(model, name)},
-        "recent_games": list(model.ep_info_buffer or ()),
-        "arrays": _tensors(_arrays(learner)),
-        "games": _convert(learner.env.save(), np.ndarray, torch.from_numpy),
-        "league": [(_tensors(member.weights), _tensors(member.biases)) for member in league],
-        "torch_stream": torch.get_rng_state(),
-        "numpy_stream": (kind, np.asarray(key).tolist(), *rest),
-        "action_stream": model.action_space.np_random.bit_generator.state,
+        **_convert(shared, np.ndarray, torch.from_numpy),
+        **learner.state(),
     }
+    torch.save(state, packed := io.BytesIO())  # torch would garble the error of a full disk
     with replacing(path) as draft:
-        torch.save(state, draft)
+        draft.write_bytes(packed.getbuffer())
 
 
-def restore(learner: Learner, path: Path) -> list[Point]:
-    """Bring a new learner to where the checkpoint was made. Returns the curve up to there."""
-    model, state = learner.model, _read(path)
-    if make_recipe(state["recipe"]).model_dump_json() != learner.recipe.model_dump_json():
-        raise CoinsError(f"The checkpoint {path} is of another recipe than the one beside it.")
-    model.learn(0, reset_num_timesteps=False)  # makes the buffers that are filled in below
-    model.set_parameters(state["parameters"])
-    vars(model).update(state["counters"])
-    assert model.ep_info_buffer is not None
-    model.ep_info_buffer.extend(state["recent_games"])
-    for array, saved in zip(_arrays(learner), state["arrays"], strict=True):
-        array[...] = saved.numpy()
-    learner.env.restore(*_convert(state["games"], torch.Tensor, torch.Tensor.numpy))
-    for layers in state["league"]:
-        weights, biases = ([tensor.numpy() for tensor in part] for part in layers)
-        learner.env.add_to_league(Network(weights, biases, learner.recipe.activation, "league"))
-    if isinstance(model, DQN) and (memory := model.replay_buffer):
-        laps, memory.pos = divmod(model.num_timesteps // model.n_envs, memory.buffer_size)
-        memory.full = laps > 0
-    torch.set_rng_state(state["torch_stream"])
-    np.random.set_state(state["numpy_stream"])
-    model.action_space.np_random.bit_generator.state = state["action_stream"]
-    return list(state["curve"])
-
-
-def _read(path: Path) -> dict[str, Any]:
+def read(path: Path, recipe: Recipe) -> dict[str, Any]:
+    """What a checkpoint of this recipe holds, in the current format."""
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():  # torch does not look at the checksums
@@ -82,28 +56,43 @@ def _read(path: Path) -> dict[str, Any]:
         found = state["format"]
     except Exception as error:  # zipfile and torch each fail in many ways
         raise CoinsError(
-            f"The checkpoint {path} is damaged. Delete it, and --resume starts the run over."
+            f"The checkpoint {path} is damaged. Delete it. If the run had not finished, move its "
+            "policy.npz away too, and --resume starts over."
         ) from error
-    if found == FORMAT_V1:  # its first four arrays were the games under way
-        records, log, seat, opponent, *arrays = state["arrays"]
-        rooms = from_checkpoint_v1(records.numpy(), log.numpy(), state["notes"])
-        return state | {"games": (rooms, seat, opponent), "arrays": arrays}
-    if found != FORMAT:
+    if found not in (FORMAT, FORMAT_V1):
         raise CoinsError(f"The checkpoint {path} is {found!r}; this release reads {FORMAT!r}.")
-    return state
+    if make_recipe(state["recipe"]).model_dump_json() != recipe.model_dump_json():
+        raise CoinsError(f"The checkpoint {path} is of another recipe than the one beside it.")
+    return state if found == FORMAT else _from_v1(state, recipe)
 
 
-def _arrays(learner: Learner) -> list[NDArray[Any]]:
-    """Every array that carries over from one round to the next."""
-    model = learner.model
-    held = [model._last_obs, model._last_episode_starts]
-    if isinstance(model, DQN):
-        held += vars(model.replay_buffer).values()
-    return [item for item in held if isinstance(item, np.ndarray)]
+def restore(learner: Learner, state: dict[str, Any]) -> list[Point]:
+    """Bring a new learner to where the checkpoint was made. Returns the curve up to there."""
+    recipe, seats = learner.recipe, learner.seats
+    check_unchanged(state.get("identities", {}), learner.identities)
+    learner.restore(state)
+    learner.rounds = state["rounds"]
+    seats.restore(*_convert(state["games"], torch.Tensor, torch.Tensor.numpy))
+    for number, layers in _convert(state["league"], torch.Tensor, torch.Tensor.numpy).items():
+        weights, biases = map(list, layers)
+        past = Network(weights, biases, recipe.activation, "league", recipe.sampled)
+        seats.pool.admit(number, past)
+    if "identities" not in state:  # version 1 had none, but its games show how a file played
+        for number, spec in enumerate(seats.pool.named):
+            if parse_spec(spec).file and not seats.would_play_as_it_did(number):
+                raise changed(spec)
+    return list(state["curve"])
 
 
-def _tensors(arrays: list[NDArray[Any]]) -> list[torch.Tensor]:
-    return [torch.from_numpy(array) for array in arrays]
+def _from_v1(state: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
+    records, log, seat, opponent, *arrays = state["arrays"]
+    rooms = from_checkpoint_v1(records.numpy(), log.numpy(), state["notes"])
+    return state | {
+        "games": (rooms, seat, opponent),
+        "arrays": arrays,
+        "rounds": state["counters"]["num_timesteps"] // recipe.round_steps,
+        "league": {n: tuple(map(tuple, layers)) for n, layers in enumerate(state["league"], 1)},
+    }
 
 
 def _convert(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:

@@ -1,10 +1,14 @@
-"""The picture of a run's learning curves."""
+"""A run's learning curves, as a picture and for TensorBoard."""
 
+import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypedDict
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
+from tensorboard.compat.proto.event_pb2 import Event  # type: ignore[import-untyped]
+from tensorboard.summary.writer.record_writer import RecordWriter  # type: ignore[import-untyped]
 
 from coins_env.support.files import replacing
 from coins_training.evaluation import Results, baseline_mean
@@ -14,6 +18,29 @@ class Point(TypedDict):
     steps: int
     training_score: float | None  # None until a game has ended
     results: Results
+
+
+class TensorBoard:
+    """An event file. TensorBoard's own writer has a thread, which a full disk leaves hanging."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        self._path = folder / f"events.out.tfevents.{time.time_ns()}"
+
+    def add(self, point: Point, figures: Mapping[str, float]) -> None:
+        scalars = {
+            f"{fact}/{name}": facts[fact]
+            for name, facts in point["results"].items()
+            for fact in ("score", "thefts")
+        }
+        scalars["score/baseline_mean"] = baseline_mean(point["results"])
+        if point["training_score"] is not None:
+            scalars["score/training"] = point["training_score"]
+        event = Event(wall_time=time.time(), step=point["steps"])
+        for tag, value in {**scalars, **figures}.items():
+            event.summary.value.add(tag=tag, simple_value=value)
+        with self._path.open("ab") as file:
+            RecordWriter(file).write(event.SerializeToString())
 
 
 def draw(curve: list[Point], path: Path) -> None:

@@ -1,40 +1,56 @@
 """How a policy does against the baselines and itself, on seeds that training never plays."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
 from coins_agents import load_policy
 from coins_agents.games import play_both_seats
+from coins_agents.learned import Network
 from coins_env import Config, Policy
 from coins_env.baselines import BASELINES
 
-FIRST_SEED = 2**53  # every seed of a CoinsVecEnv is a hash below this
+FIRST_SEED = 2**53  # every seed that training plays is a hash below this
+SELF, SELF_SAMPLED = "self", "self-sampled"
 
 # By opponent: score, its standard error, their_score, thefts and their_thefts, all per game.
 Results: TypeAlias = dict[str, dict[str, float]]
 
 
 def evaluate(
-    policy: Policy, config: Config, seeds: int, opponents: Iterable[str] = (*BASELINES, "self")
+    network: Network, config: Config, seeds: int, opponents: Iterable[str] | None = None
 ) -> Results:
-    """Play each of that many seeds from both seats."""
+    """By default against the baselines, and against itself both by its best intent and sampled.
+
+    Two copies that play their best intents make none of the slips that start feuds in training.
+    """
+    if opponents is None:
+        opponents = [*BASELINES, SELF, *([] if network.action_values else [SELF_SAMPLED])]
     results = {}
     for name in opponents:
-        other = policy if name == "self" else load_policy(name)
-        both = play_both_seats(policy, other, config, range(FIRST_SEED, FIRST_SEED + seeds))
-        # (seeds, mine and theirs). A seed's two games share their coins, so they count as one.
-        scores = np.mean([games.scores for games in both], axis=0)
-        thefts = np.mean([games.thefts for games in both], axis=0)
-        results[name] = {
-            "score": float(scores[:, 0].mean()),
-            "standard_error": float(scores[:, 0].std(ddof=1) / seeds**0.5),
-            "their_score": float(scores[:, 1].mean()),
-            "thefts": float(thefts[:, 0].mean()),
-            "their_thefts": float(thefts[:, 1].mean()),
-        }
+        if name in (SELF, SELF_SAMPLED):
+            itself = replace(network, sampled=name == SELF_SAMPLED)
+            results[name] = match(itself, itself, config, seeds)
+        else:
+            results[name] = match(network, load_policy(name), config, seeds)
     return results
+
+
+def match(policy: Policy, other: Policy, config: Config, seeds: int) -> dict[str, float]:
+    """Play each of that many seeds from both seats."""
+    both = play_both_seats(policy, other, config, range(FIRST_SEED, FIRST_SEED + seeds))
+    # (seeds, mine and theirs). A seed's two games share their coins, so they count as one.
+    scores = np.mean([games.scores for games in both], axis=0)
+    thefts = np.mean([games.thefts for games in both], axis=0)
+    return {
+        "score": float(scores[:, 0].mean()),
+        "standard_error": float(scores[:, 0].std(ddof=1) / seeds**0.5),
+        "their_score": float(scores[:, 1].mean()),
+        "thefts": float(thefts[:, 0].mean()),
+        "their_thefts": float(thefts[:, 1].mean()),
+    }
 
 
 def baseline_mean(results: Results) -> float:

@@ -1,7 +1,7 @@
 """Whom a learner meets, and how often."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,35 +22,57 @@ class Pool:
     """Weighted policies, a league of past selves, and the share of self-play."""
 
     def __init__(self, opponents: Opponents) -> None:
-        self.policies: list[Policy] = []  # the fixed ones, then the league, oldest first
+        # By number: the fixed ones, then the league, oldest first.
+        self.policies: dict[int, Policy] = {}
+        self.named: dict[str, Policy] = {}  # the fixed ones that were given as specs
         self._weights: list[float] = []
         self._shares = {"self": 0.0, "league": 0.0}
         for spec, weight in _weighted(opponents):
             if isinstance(spec, str) and not (kind := parse_spec(spec).kind):
-                spec = one_of("opponent", spec, [*NAMES, *self._shares])
+                share = one_of("opponent", spec, [*NAMES, *self._shares])
+                if share in self._shares:
+                    self._shares[share] += weight
+                    continue
             elif isinstance(spec, str) and kind == "llm":
                 raise CoinsError("A prompt cannot be an opponent: each step would be a request.")
-            if isinstance(spec, str) and spec in self._shares:
-                self._shares[spec] += weight
-            else:
-                self.policies.append(load_policy(spec))
-                self._weights.append(weight)
+            self.policies[len(self._weights)] = policy = load_policy(spec)
+            self._weights.append(weight)
+            if isinstance(spec, str):
+                self.named[spec] = policy
         if self.has_league:
-            self.policies.append(BUILT_IN["random"])  # the league's founding member
+            self.admit(0, BUILT_IN["random"])  # the league's founding member
+
+    def __copy__(self) -> "Pool":
+        """The same opponents, with a league that grows apart."""
+        twin = Pool.__new__(Pool)
+        vars(twin).update(vars(self), policies=dict(self.policies))
+        return twin
 
     @property
     def has_league(self) -> bool:
         return self._shares["league"] > 0
 
-    def add_to_league(self, policy: PolicyLike) -> None:
-        if not self.has_league:
-            raise CoinsError("There is no league: put 'league' among the opponents.")
-        self.policies.append(load_policy(policy))
+    @property
+    def league(self) -> dict[int, Policy]:
+        """The snapshots that it still holds, by their place in the order of joining, from 1."""
+        fixed = len(self._weights)
+        return {n - fixed: policy for n, policy in self.policies.items() if n > fixed}
 
     @property
     def snapshots(self) -> list[Policy]:
-        """All that were added to the league."""
-        return self.policies[len(self._weights) + 1 :]
+        return list(self.league.values())
+
+    def admit(self, place: int, policy: Policy) -> None:
+        self.policies[len(self._weights) + place] = policy
+
+    def add_to_league(self, policy: PolicyLike, playing: Container[int]) -> None:
+        """Members too old to be drawn are let go, unless their numbers are still `playing`."""
+        if not self.has_league:
+            raise CoinsError("There is no league: put 'league' among the opponents.")
+        self.admit(max(self.league, default=0) + 1, load_policy(policy))
+        for number in list(self.policies)[len(self._weights) : -LEAGUE_SIZE]:
+            if number not in playing:
+                del self.policies[number]
 
     def pairs_among(self, seats: int) -> int:
         """How many pairs of these seats play each other."""
@@ -65,12 +87,13 @@ class Pool:
         return min(max(round(seats * paired / (paired + drawn) / 2), 1), most)
 
     def draw(self, luck: NDArray[np.float64]) -> Ints:
-        """An index into `policies` for each number in [0, 1)."""
-        members = len(self.policies) - len(self._weights)
-        share = self._shares["league"] / min(max(members, 1), LEAGUE_SIZE)
-        league = share * (np.arange(members) >= members - LEAGUE_SIZE)
-        edges = np.cumsum([*self._weights, *league])
-        drawn: Ints = np.searchsorted(edges[:-1], luck * edges[-1:], side="right")
+        """A key of `policies` for each number in [0, 1)."""
+        numbers, fixed = list(self.policies), len(self._weights)
+        members = numbers[fixed:][-LEAGUE_SIZE:]
+        shares = [self._shares["league"] / len(members) for _ in members]
+        edges = np.cumsum([*self._weights, *shares])
+        places = np.searchsorted(edges[:-1], luck * edges[-1], side="right")
+        drawn: Ints = np.array(numbers[:fixed] + members)[places]
         return drawn
 
 

@@ -1,6 +1,5 @@
 """A recipe: all that decides a run's weights, as a small TOML file."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
@@ -10,8 +9,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from coins_agents.specs import parse_spec
 from coins_env import CoinsError, Config
 from coins_env.baselines import BASELINES
+from coins_env.observations import flat
 from coins_env.support.errors import check_keys, first_problem, one_of
-from coins_env.support.files import read_text
+from coins_env.support.files import read_toml
 
 FILE_LIMIT = 2**16  # bytes
 ROUND_LIMIT = 2**21  # steps held in memory between updates, at 1.7 kB each
@@ -50,6 +50,7 @@ class Recipe(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
     version: Literal[1] = 1
+    trainer: str = "sb3"
     algorithm: str
     steps: Annotated[int, BeforeValidator(_whole)] = Field(2_000_000, ge=1, le=10**12)
     seed: int = Field(0, ge=0, lt=2**32)  # NumPy's limit
@@ -59,6 +60,7 @@ class Recipe(BaseModel):
         BASELINES, 1.0
     )
     prosocial: float = Field(0.0, ge=-100, le=100)
+    reward: str = ""
     hidden: Layers = [64, 64]
     activation: Annotated[Literal["relu", "tanh"], BeforeValidator(_plain)] = "relu"
     envs: int = Field(1024, ge=2, le=2**16)
@@ -66,6 +68,7 @@ class Recipe(BaseModel):
     gamma: Fraction = 1.0
     learning_rate: Schedule = [3e-3, 0.0]
     bfloat16: bool = False
+    sampled: bool = False
     evaluation_seeds: int = Field(4000, ge=2, le=100_000)
 
     @property
@@ -90,6 +93,17 @@ class PPORecipe(Recipe):
     entropy: Schedule = [0.05, 0.005]
 
 
+class NativeRecipe(PPORecipe):
+    trainer: str = "native"
+    inputs: int = Field(64, ge=1, le=flat.SIZE)
+    rollout: int = Field(8, ge=1)
+    minibatch: int = Field(2048, ge=2)
+    epochs: int = Field(1, ge=1, le=100)
+    value_weight: float = Field(0.5, gt=0, le=100)
+    alignment: float = Field(0.0, ge=0, le=100)
+    alignment_decay: Fraction = 1.0
+
+
 class A2CRecipe(Recipe):
     algorithm: str = "a2c"
     envs: int = Field(256, ge=2, le=2**16)
@@ -108,33 +122,64 @@ class DQNRecipe(Recipe):
     epsilon: Schedule = [0.3, 0.02]
 
 
-ALGORITHMS: dict[str, type[Recipe]] = {"ppo": PPORecipe, "a2c": A2CRecipe, "dqn": DQNRecipe}
+TRAINERS: dict[str, dict[str, type[Recipe]]] = {
+    "sb3": {"ppo": PPORecipe, "a2c": A2CRecipe, "dqn": DQNRecipe},
+    "native": {"ppo": NativeRecipe},
+}
 
 
 def make_recipe(keys: Mapping[str, Any], home: Path = Path()) -> Recipe:
     """A checked recipe. Opponents' files are looked for in `home`, then in the working folder."""
-    algorithm = one_of("algorithm", keys.get("algorithm", "ppo"), ALGORITHMS)
-    kind = ALGORITHMS[algorithm]
-    check_keys("recipe key", keys, {**PPORecipe.model_fields, **DQNRecipe.model_fields})
+    check_keys("recipe key", keys, {**NativeRecipe.model_fields, **DQNRecipe.model_fields})
+    trainer = one_of("trainer", keys.get("trainer", "sb3"), TRAINERS)
+    algorithm = one_of("algorithm", keys.get("algorithm", "ppo"), TRAINERS["sb3"])
+    if not (kind := TRAINERS[trainer].get(algorithm)):
+        raise CoinsError(f'The {trainer} trainer has no {algorithm}: use trainer = "sb3".')
     if idle := [key for key in keys if key not in kind.model_fields]:
-        raise CoinsError(f"The recipe key {idle[0]!r} does not apply to {algorithm}.")
+        native = (
+            trainer == "sb3"
+            and idle[0] in NativeRecipe.model_fields.keys() - PPORecipe.model_fields
+        )
+        problem = 'needs trainer = "native"' if native else f"does not apply to {algorithm}"
+        raise CoinsError(f"The recipe key {idle[0]!r} {problem}.")
     try:
-        recipe = kind.model_validate({**keys, "algorithm": algorithm})
+        recipe = kind.model_validate({**keys, "trainer": trainer, "algorithm": algorithm})
     except ValidationError as error:
         raise CoinsError(f"Bad value for {first_problem(error)}.") from None
     # In TOML, a key that is added at the end of a file lands in its last table.
     if strays := [key for key in (*recipe.opponents, *recipe.config) if key in kind.model_fields]:
         raise CoinsError(f"The key {strays[0]!r} must stand above [opponents] and [config].")
+    _check_together(recipe)
+    # With their files' paths in full, so that a run can be resumed from any folder.
+    opponents = {_anchored(spec, home): weight for spec, weight in recipe.opponents.items()}
+    return recipe.model_copy(update={"opponents": opponents})
+
+
+def _check_together(recipe: Recipe) -> None:
     if recipe.round_steps > ROUND_LIMIT:
         raise CoinsError(f"envs × rollout may be at most {ROUND_LIMIT:,}.")
     if isinstance(recipe, PPORecipe) and recipe.round_steps % recipe.minibatch:
         raise CoinsError(
             f"minibatch ({recipe.minibatch}) must divide envs × rollout ({recipe.round_steps})."
         )
+    if isinstance(recipe, DQNRecipe) and recipe.sampled:
+        raise CoinsError("DQN learns action values, not a distribution: it cannot be sampled.")
+    alone = "self" not in map(_plain, recipe.opponents)
+    if isinstance(recipe, NativeRecipe) and recipe.alignment and alone:
+        raise CoinsError("alignment needs both seats' advantages: put self among the opponents.")
+    if recipe.reward and _plain(recipe.reward.partition(":")[0]) != "py":
+        raise CoinsError(f"Write a reward as py:module:function, not {recipe.reward[:100]!r}.")
     _ = recipe.game  # which checks the variant and the config
-    # With their files' paths in full, so that a run can be resumed from any folder.
-    opponents = {_anchored(spec, home): weight for spec, weight in recipe.opponents.items()}
-    return recipe.model_copy(update={"opponents": opponents})
+
+
+def check_same(kept: Recipe, asked: Recipe, folder: Path) -> None:
+    """Refuse to go on with the run in `folder` under another recipe than it has."""
+    for (key, was), (_, now) in zip(kept, asked, strict=False):
+        if repr(was) != repr(now):  # the order of the opponents counts, as it decides the draws
+            raise CoinsError(
+                f"{folder} holds another run: its recipe has {key} = {was}, not {now}. "
+                "Give only --out and --resume to continue it."
+            )
 
 
 def _anchored(text: str, home: Path) -> str:
@@ -148,10 +193,10 @@ def read_recipe(source: str | Path) -> Recipe:
         bare = source == Path(source).stem and not Path(source).is_file()
         if bare or _plain(source) in SHIPPED:
             source = SHIPPED[one_of("recipe", source, SHIPPED)]
-    text = read_text(source, "recipe", FILE_LIMIT)
+    keys = read_toml(source, "recipe", FILE_LIMIT)
     try:
-        if not (keys := tomllib.loads(text)):
+        if not keys:
             raise CoinsError("It is empty.")
         return make_recipe(keys, Path(source).parent)
-    except (ValueError, RecursionError) as error:
+    except CoinsError as error:
         raise CoinsError(f"Cannot use the recipe {source}. {error}") from None

@@ -1,35 +1,51 @@
 """A training run and its folder."""
 
 import contextlib
+import errno
 import json
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypedDict
 
 import tomli_w
-from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 
 from coins_agents import learned
 from coins_env import CoinsError
-from coins_env.support.files import locked, replacing, write_text
+from coins_env.support.files import locked, read_json, write_text
 from coins_training import checkpoint, curves
 from coins_training.evaluation import FIRST_SEED, Results, baseline_mean, evaluate
-from coins_training.recipe import Recipe, read_recipe
-from coins_training.sb3.learner import Learner
+from coins_training.learner import Learner, new_learner, one_thread
+from coins_training.recipe import Recipe, check_same, read_recipe
+from coins_training.surroundings import Surroundings
 
-RECIPE, CHECKPOINT, POLICY, MODEL, RESULTS, CURVES, TENSORBOARD = CONTENTS = (
+# In the order in which a run first writes them, so that the results come last.
+RECIPE, TENSORBOARD, CHECKPOINT, POLICY, MODEL, CURVES, RESULTS = CONTENTS = (
     "recipe.toml",
+    "tensorboard",
     "checkpoint.pt",
     "policy.npz",
     "model.zip",
-    "results.json",
     "curves.png",
-    "tensorboard",
+    "results.json",
 )
+SWEEP = "sweep.json"
 CHECKPOINT_SECONDS = 10
 CURVE_SEEDS = 100
 
 Watcher = Callable[[Learner, list[curves.Point]], None]
+
+
+class Summary(TypedDict):
+    """`coins.training.v1`"""
+
+    format: str
+    steps: int
+    first_seed: str  # as text: it is too large for JavaScript's numbers
+    seeds: int
+    baseline_mean: float
+    results: Results
+    curve: list[curves.Point]
 
 
 def recipe_in(folder: Path) -> Recipe:
@@ -38,83 +54,109 @@ def recipe_in(folder: Path) -> Recipe:
     return read_recipe(folder / RECIPE)
 
 
+def summary_in(folder: Path) -> Summary | None:
+    """The results of the run in this folder, if it has finished."""
+    if not ((folder / RESULTS).exists() and (folder / POLICY).exists()):
+        return None
+    try:
+        summary: Summary = read_json(folder / RESULTS, "results", 2**24)
+        baseline_mean(summary["results"]), summary["curve"][-1], summary["steps"]
+    except (ValueError, LookupError, TypeError):
+        raise CoinsError(f"{folder / RESULTS} is damaged. Delete it, and use --resume.") from None
+    return summary
+
+
 def train(
-    recipe: Recipe, folder: Path, *, resume: bool = False, watch: Watcher = lambda *_: None
+    recipe: Recipe,
+    folder: Path,
+    *,
+    resume: bool = False,
+    watch: Watcher = lambda *_: None,
+    surroundings: Surroundings | None = None,
 ) -> Results:
-    """Train to the end, calling `watch` after each round, and return the last evaluation."""
-    learner = Learner(recipe)  # first, so that a bad opponent leaves no folder behind
-    with _claim(folder, recipe, resume):
-        saved = folder / CHECKPOINT
-        curve = checkpoint.restore(learner, saved) if saved.exists() else []
-        board = TensorBoardOutputFormat(str(folder / TENSORBOARD))
-        learner.model.set_logger(Logger(None, [board]))
-        with contextlib.closing(board):
-            _learn(learner, curve, folder, watch)
-        results = evaluate(learner.policy(), recipe.game, recipe.evaluation_seeds)
-        with replacing(folder / MODEL) as draft:
-            learner.model.save(draft)
-        curves.draw(curve, folder / CURVES)
-        summary = {
-            "format": "coins.training.v1",
-            "steps": learner.model.num_timesteps,
-            "first_seed": str(FIRST_SEED),  # as text: it is too large for JavaScript's numbers
-            "seeds": recipe.evaluation_seeds,
-            "baseline_mean": baseline_mean(results),
-            "results": results,
-            "curve": curve,
-        }
-        write_text(folder / RESULTS, json.dumps(summary, indent=1) + "\n")
-    return results
+    """Train to the end, calling `watch` after each round, and return the last evaluation.
+
+    A finished run is left as it is.
+    """
+    if resume:
+        check_same(recipe_in(folder), recipe, folder)
+    # Now, so that a bad opponent leaves no folder behind. A finished run needs no opponents.
+    learner = None if resume else new_learner(recipe, surroundings)
+    with locked(folder, "training run"), writing_in(folder), one_thread():
+        if not resume:
+            check_free(folder)
+            write_text(folder / RECIPE, tomli_w.dumps(recipe.model_dump()))
+        state = (folder / CHECKPOINT).exists() and checkpoint.read(folder / CHECKPOINT, recipe)
+        summary = summary_in(folder)
+        if summary and summary["steps"] == recipe.rounds * recipe.round_steps:
+            if not (folder / CURVES).exists():
+                curves.draw(summary["curve"], folder / CURVES)
+            return summary["results"]
+        if not state and (kept := [name for name in (POLICY, MODEL) if (folder / name).exists()]):
+            raise CoinsError(
+                f"{folder} has no {CHECKPOINT}, so the run would start over and replace its "
+                f"weights. If you want that, move {' and '.join(kept)} away first."
+            )
+        learner = learner or new_learner(recipe, surroundings)
+        curve = checkpoint.restore(learner, state) if state else []
+        (folder / RESULTS).unlink(missing_ok=True)  # they would pass early weights off as final
+        _learn(learner, curve, folder, watch)
+        return _finish(learner, curve, folder)
 
 
 def _learn(learner: Learner, curve: list[curves.Point], folder: Path, watch: Watcher) -> None:
-    saved_at = time.monotonic()
+    saved_at, board = time.monotonic(), curves.TensorBoard(folder / TENSORBOARD)
+    recipe = learner.recipe
     while not learner.finished:
         stage = learner.stage
         learner.learn_round()
         if staged := learner.stage > stage:
-            curve.append(_measure(learner))
+            seeds = min(recipe.evaluation_seeds, CURVE_SEEDS)
+            results, score = evaluate(learner.policy(), recipe.game, seeds), learner.recent_score
+            curve.append({"steps": learner.steps, "training_score": score, "results": results})
+            board.add(curve[-1], learner.figures)
         if staged or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
             checkpoint.save(learner, curve, folder / CHECKPOINT)
             learned.save(learner.policy(), folder / POLICY)
             saved_at = time.monotonic()
         watch(learner, curve)
-    learned.save(learner.policy(), folder / POLICY)  # a kill may have come just before the last
 
 
-def _measure(learner: Learner) -> curves.Point:
-    """A quick evaluation, which also goes to TensorBoard with SB3's own figures."""
-    recipe, logger, steps = learner.recipe, learner.model.logger, learner.model.num_timesteps
-    results = evaluate(learner.policy(), recipe.game, min(recipe.evaluation_seeds, CURVE_SEEDS))
-    for name, facts in results.items():
-        logger.record(f"score/{name}", facts["score"])
-        logger.record(f"thefts/{name}", facts["thefts"])
-    logger.record("score/baseline_mean", baseline_mean(results))
-    logger.record("score/training", learner.recent_score)
-    logger.dump(steps)
-    return {"steps": steps, "training_score": learner.recent_score, "results": results}
+def _finish(learner: Learner, curve: list[curves.Point], folder: Path) -> Results:
+    recipe, policy = learner.recipe, learner.policy()
+    learned.save(policy, folder / POLICY)  # a kill may have come just before the last
+    results = evaluate(policy, recipe.game, recipe.evaluation_seeds)
+    learner.save_model(folder / MODEL)
+    curves.draw(curve, folder / CURVES)
+    summary = Summary(
+        format="coins.training.v1",
+        steps=learner.steps,
+        first_seed=str(FIRST_SEED),
+        seeds=recipe.evaluation_seeds,
+        baseline_mean=baseline_mean(results),
+        results=results,
+        curve=curve,
+    )
+    write_text(folder / RESULTS, json.dumps(summary, indent=1) + "\n")
+    return results
+
+
+def check_free(folder: Path) -> None:
+    if taken := [name for name in (SWEEP, *CONTENTS) if (folder / name).exists()]:
+        raise CoinsError(
+            f"{folder} holds another run (it has {taken[0]}). "
+            "Continue that one with --resume, or choose a new folder."
+        )
 
 
 @contextlib.contextmanager
-def _claim(folder: Path, recipe: Recipe, resume: bool) -> Iterator[None]:
-    """Hold the folder for this run alone, unless it belongs to another."""
-    with locked(folder, "training run"):
-        if resume:
-            _check_same(recipe_in(folder), recipe, folder)
-        elif taken := [name for name in CONTENTS if (folder / name).exists()]:
-            raise CoinsError(
-                f"{folder} holds another run (it has {taken[0]}). "
-                "Continue that one with --resume, or choose a new folder."
-            )
-        else:
-            write_text(folder / RECIPE, tomli_w.dumps(recipe.model_dump()))
+def writing_in(folder: Path) -> Iterator[None]:
+    """Files are replaced whole or not at all, so a full disk costs only the work since the last."""
+    try:
         yield
-
-
-def _check_same(kept: Recipe, asked: Recipe, folder: Path) -> None:
-    for (key, was), (_, now) in zip(kept, asked, strict=False):
-        if repr(was) != repr(now):  # the order of the opponents counts, as it decides the draws
-            raise CoinsError(
-                f"{folder} holds another run: its recipe has {key} = {was}, not {now}. "
-                "Give only --out and --resume to continue it."
-            )
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise CoinsError(
+            f"Cannot write in {folder}: {error.strerror}. Make room, and continue with --resume."
+        ) from error

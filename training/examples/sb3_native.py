@@ -1,4 +1,4 @@
-"""Stable-Baselines3 on the native VecEnv: the fastest way to train. Needs the `train` extra."""
+"""Stable-Baselines3 on CoinsVecEnv, its fastest way into the game. Needs the `train` extra."""
 
 import argparse
 

@@ -75,7 +75,7 @@ class Network(Policy):
         return int(np.flatnonzero(self.weights[0].any(axis=0)).max(initial=0)) + 1
 
     def __call__(self, view: View) -> Orders:
-        seen = view.flat()[:, : self.inputs]
+        seen = view.flat(self.inputs)
         values = self._layers[0](seen)
         for layer in self._layers[1:]:
             values = layer(ACTIVATIONS[self.activation](values))

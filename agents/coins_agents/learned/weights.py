@@ -14,7 +14,7 @@ from coins_env import OBSERVATION_VERSION, CoinsError
 from coins_env.support.files import AnyPath, read_bytes, replacing
 
 FORMAT = "coins.policy.v1"
-SHIPPED = ("champion", "diplomat")
+SHIPPED = ("champion", "diplomat", "aligned")
 
 
 def save(network: Network, path: AnyPath) -> None:
@@ -27,8 +27,9 @@ def save(network: Network, path: AnyPath) -> None:
         **{f"bias_{layer}": bias for layer, bias in enumerate(network.biases)},
         **({"action_values": True} if network.action_values else {}),
     }
-    with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, **arrays)
+    np.savez(packed := io.BytesIO(), **arrays)
+    with replacing(path) as draft:
+        draft.write_bytes(packed.getbuffer())
 
 
 def load(path: AnyPath, sampled: bool = False) -> Network:

@@ -1,80 +1,97 @@
-"""An SB3 model that follows a recipe, one round at a time."""
+"""An SB3 model that follows a recipe."""
 
-import contextlib
-from collections.abc import Iterator
+import io
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import FloatSchedule
 
 from coins_agents.learned import Network, from_sb3
-from coins_training.pool import Opponents
+from coins_env.support.files import replacing
+from coins_training.learner import RECENT_GAMES, Learner, has_bfloat16
 from coins_training.recipe import A2CRecipe, DQNRecipe, PPORecipe, Recipe
 from coins_training.sb3.vec_env import CoinsVecEnv
+from coins_training.surroundings import Surroundings
 
-STAGES = 20  # each ends with an evaluation, and with a snapshot if there is a league
-RECENT_GAMES = 2000
 TARGET_ROUNDS = 8  # between copies to DQN's target network
+COUNTERS = ("num_timesteps", "_n_updates", "_n_calls")  # the last is DQN's alone
 
 
-class Learner:
-    def __init__(self, recipe: Recipe, opponents: Opponents | None = None) -> None:
-        self.recipe = recipe
-        self.env = CoinsVecEnv(
-            recipe.envs,
-            recipe.opponents if opponents is None else opponents,
-            prosocial=recipe.prosocial,
-            config=recipe.game,
-        )
-        with _torch_settings(bfloat16=False):
-            self.model = _build(recipe, self.env)
+class SB3Learner(Learner):
+    seats: CoinsVecEnv
+
+    def __init__(self, recipe: Recipe, surroundings: Surroundings) -> None:
+        super().__init__(recipe, surroundings, CoinsVecEnv)
+        self.model = _build(recipe, self.seats)
         self.model.set_logger(Logger(None, []))
 
-    @property
-    def rounds(self) -> int:
-        """How many it has had."""
-        return self.model.num_timesteps // self.recipe.round_steps
+    def update(self) -> None:
+        recipe, model = self.recipe, self.model
+        # SB3's own schedules would start over with each call of `learn`.
+        model.lr_schedule = FloatSchedule(self.now(recipe.learning_rate))
+        if isinstance(recipe, DQNRecipe) and isinstance(model, DQN):
+            model.exploration_rate = self.now(recipe.epsilon)
+            model.exploration_schedule = FloatSchedule(model.exploration_rate)
+        if isinstance(recipe, PPORecipe | A2CRecipe) and isinstance(model, PPO | A2C):
+            model.ent_coef = self.now(recipe.entropy)
+        if recipe.bfloat16 and has_bfloat16():
+            torch.set_float32_matmul_precision("medium")  # until the round ends
+        model.learn(recipe.round_steps, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
+        self.figures = dict(model.logger.name_to_value)
 
-    @property
-    def stage(self) -> int:
-        return self.rounds * STAGES // self.recipe.rounds
-
-    @property
-    def finished(self) -> bool:
-        return self.rounds >= self.recipe.rounds
-
-    @property
-    def recent_score(self) -> float | None:
-        """The mean of the latest training games, by the game's own scoring."""
-        scores = [game["r"] for game in self.model.ep_info_buffer or ()]
-        return float(np.mean(scores)) if scores else None
-
-    def policy(self) -> Network:
+    def network_now(self) -> Network:
         policy = from_sb3(self.model)
         assert isinstance(policy, Network)
         return policy
 
-    def learn_round(self) -> None:
-        recipe, model, stage = self.recipe, self.model, self.stage
+    def scores(self) -> list[float]:
+        return [game["r"] for game in self.model.ep_info_buffer or ()]
 
-        def now(schedule: list[float]) -> float:
-            return schedule[0] + (schedule[1] - schedule[0]) * self.rounds / recipe.rounds
+    def save_model(self, path: Path) -> None:
+        self.model.save(packed := io.BytesIO())  # torch would garble the error of a full disk
+        with replacing(path) as draft:
+            draft.write_bytes(packed.getbuffer())
 
-        # SB3's own schedules would start over with each call of `learn`.
-        model.lr_schedule = FloatSchedule(now(recipe.learning_rate))
-        if isinstance(recipe, DQNRecipe) and isinstance(model, DQN):
-            model.exploration_rate = now(recipe.epsilon)
-            model.exploration_schedule = FloatSchedule(model.exploration_rate)
-        if isinstance(recipe, PPORecipe | A2CRecipe) and isinstance(model, PPO | A2C):
-            model.ent_coef = now(recipe.entropy)
-        with _torch_settings(recipe.bfloat16):
-            model.learn(recipe.round_steps, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
-        if self.stage > stage and self.env.pool.has_league:
-            self.env.add_to_league(self.policy())
+    def state(self) -> dict[str, Any]:
+        model, (kind, key, *rest) = self.model, np.random.get_state()
+        return {
+            "parameters": model.get_parameters(),
+            "counters": {name: getattr(model, name) for name in COUNTERS if hasattr(model, name)},
+            "recent_games": list(model.ep_info_buffer or ()),
+            "arrays": [torch.from_numpy(array) for array in self._arrays()],
+            "torch_stream": torch.get_rng_state(),
+            "numpy_stream": (kind, np.asarray(key).tolist(), *rest),
+            "action_stream": model.action_space.np_random.bit_generator.state,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        model = self.model
+        model.learn(0, reset_num_timesteps=False)  # makes the buffers that are filled in below
+        model.set_parameters(state["parameters"])
+        vars(model).update(state["counters"])
+        assert model.ep_info_buffer is not None
+        model.ep_info_buffer.extend(state["recent_games"])
+        for array, saved in zip(self._arrays(), state["arrays"], strict=True):
+            array[...] = saved.numpy()
+        if isinstance(model, DQN) and (memory := model.replay_buffer):
+            laps, memory.pos = divmod(model.num_timesteps // model.n_envs, memory.buffer_size)
+            memory.full = laps > 0
+        torch.set_rng_state(state["torch_stream"])
+        np.random.set_state(state["numpy_stream"])
+        model.action_space.np_random.bit_generator.state = state["action_stream"]
+
+    def _arrays(self) -> list[NDArray[Any]]:
+        """Every array that carries over from one round to the next."""
+        held = [self.model._last_obs, self.model._last_episode_starts]
+        if isinstance(self.model, DQN):
+            held += vars(self.model.replay_buffer).values()
+        return [item for item in held if isinstance(item, np.ndarray)]
 
 
 def _build(recipe: Recipe, env: CoinsVecEnv) -> BaseAlgorithm:
@@ -107,16 +124,3 @@ def _build(recipe: Recipe, env: CoinsVecEnv) -> BaseAlgorithm:
     if isinstance(recipe, A2CRecipe):
         return A2C(normalize_advantage=True, **options)
     return PPO(batch_size=recipe.minibatch, n_epochs=recipe.epochs, **options)
-
-
-@contextlib.contextmanager
-def _torch_settings(bfloat16: bool) -> Iterator[None]:
-    """One thread, so that the weights do not depend on how many cores there are."""
-    threads, precision = torch.get_num_threads(), torch.get_float32_matmul_precision()
-    torch.set_num_threads(1)
-    torch.set_float32_matmul_precision("medium" if bfloat16 else "highest")
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-        torch.set_float32_matmul_precision(precision)

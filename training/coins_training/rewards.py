@@ -1,0 +1,40 @@
+"""What a learner is paid, if that is not simply its score."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coins_env import CoinsError
+from coins_env.support.arrays import Floats
+
+# From the learner's rewards in a beat and the other cog's, each (seats,), to what it learns from.
+Reward: TypeAlias = Callable[[Floats, Floats], ArrayLike]
+
+LIMIT = 1e9  # squares of sums of these still fit in a float32
+
+
+def inequity_aversion(
+    mine: Floats, theirs: Floats, envy: float = 0.5, guilt: float = 0.5
+) -> Floats:
+    """Fehr and Schmidt's utility: each point behind costs `envy`, and each point ahead `guilt`."""
+    ahead = mine - theirs
+    felt: Floats = mine - envy * np.maximum(-ahead, 0) - guilt * np.maximum(ahead, 0)
+    return felt
+
+
+def pay(reward: Reward, mine: Floats, theirs: Floats) -> Floats:
+    """What a user's function gives, checked before it can spoil the weights."""
+    rule = "takes two arrays, the learner's rewards and the other cog's, and returns one like them"
+    try:
+        paid = np.asarray(reward(mine, theirs)).astype(np.float64, casting="same_kind")
+    except Exception as error:
+        raise CoinsError(
+            f"A reward {rule}. Yours failed: {type(error).__name__}: {error}"
+        ) from error
+    if paid.shape != mine.shape:
+        raise CoinsError(f"A reward {rule}. Yours gave the shape {paid.shape} for {mine.shape}.")
+    if len(bad := paid[~(np.abs(paid) <= LIMIT)]):
+        raise CoinsError(f"A reward must be a number within ±{LIMIT:,.0f}. Yours gave {bad[0]}.")
+    return paid.astype(np.float32)
