@@ -4,7 +4,7 @@ PIP := -m pip install --quiet --constraint constraints.txt
 MIRROR := llm:agents/examples/strategies/mirror.txt
 SMOLLM := --model hf:HuggingFaceTB/SmolLM2-135M-Instruct --framing compact
 
-.PHONY: demo demo-model test test-slow lint speed clean
+.PHONY: demo demo-model test test-slow lint speed
 
 demo: .venv/.base
 	$(BIN)/coins play reciprocator greedy --seed 7
@@ -29,13 +29,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-speed: .venv/.dev
-	$(BIN)/python $(PIP) jaxmarl==0.2.0
-	$(BIN)/python -m benchmarks.speed
-	$(BIN)/python -m benchmarks.speed.latency
-
-clean:
-	find coins_env agents training benchmarks -name __pycache__ -prune -exec rm -r {} +
+speed: .venv-speed/.installed
+	.venv-speed/bin/python -m benchmarks.speed
+	.venv-speed/bin/python -m benchmarks.speed.latency
 
 .venv/.base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -50,4 +46,11 @@ clean:
 .venv/.dev: .venv/.base
 	$(BIN)/python $(PIP) torch
 	$(BIN)/python $(PIP) --editable '.[dev]'
+	touch $@
+
+# JaxMARL holds some of our dependencies back, so it gets an environment of its own.
+.venv-speed/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-speed
+	.venv-speed/bin/python $(PIP) torch
+	.venv-speed/bin/python $(PIP) --editable '.[train,llm]' jaxmarl==0.2.0 'supersuit>=3.11'
 	touch $@
