@@ -1,9 +1,10 @@
 """The facts that a seat may not see: left out of its view, and made up afresh for a fork."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coins_env.config import Config
-from coins_env.engine.board import STEPS
+from coins_env.engine.board import CENTRE, STEPS, coordinates
 from coins_env.engine.intrinsics import lowest_bit
 from coins_env.engine.jit import kernel
 from coins_env.engine.layout import MY_INTENT, THEIR_THEFTS, Log, Records, blank_rooms
@@ -74,10 +75,39 @@ def reseed(records: Records, seeds: Ints) -> None:
     records["streams"] = seeds.astype(np.uint64)[:, None] ^ SALTS
 
 
-def draw_cooldowns(records: Records, config: Config) -> None:
-    """Once a game is under way, a cog may be at any point of its cooldown."""
-    beats, seeds = records["beats"].copy(), records["seed"]
+def cooldown_odds(records: Records, log: Log, config: Config) -> NDArray[np.float64]:
+    """(rooms, 2 cogs, ticks left): how likely each cooldown is. Races for a coin turn on it.
+
+    A cog with nowhere to go has none. One on the move keeps the rhythm in which it set off, at the
+    opening or on the tick after a coin woke it, but falls a tick behind with each flip that it
+    loses. If it set off from its start or the centre, its cell also tells whether it has taken an
+    odd number of steps. The constants are fitted to games between the baselines.
+    """
+    cooldown, interval = config.step_cooldown_ticks, config.coin_spawn_interval_ticks
+    beats, left = records["beats"][:, None, None], np.arange(cooldown)
+    now, cell = beats * config.ticks_per_beat, records["cell"][..., None]
+    latest = log[np.arange(len(log)), :, config.max_beats - records["beats"], MY_INTENT, None]
+    stole_lately = records["last_theft_beat"][..., None] > np.maximum(beats - 5, 0)
+    roams = stole_lately | (latest == Intent.TAKE_ANY + 1)
+    has_coin = records["coins"][..., None] != 0
+    moving = has_coin | roams & (has_coin[:, ::-1] | (cell != CENTRE))
+
+    spawns = np.maximum(now - 2, 0) // interval
+    from_even_cell = now + left - cooldown * (np.add(*coordinates(cell)) % 2)
+    behind_opening = from_even_cell % (2 * cooldown)
+    behind_waking = (from_even_cell - spawns * interval - 1) % (cooldown * (1 + roams))
+    loses_flip, has_rested = np.where(roams, 0.35, 0.05), (spawns / np.where(roams, 7, 4)) ** 2
+    odds = loses_flip**behind_opening + has_rested * loses_flip**behind_waking + 0.01 / cooldown
+    odds /= odds.sum(axis=2, keepdims=True)
+    return np.where(moving & (now > 0), odds, left == 0)
+
+
+def draw_cooldowns(
+    records: Records, which: Ints, odds: NDArray[np.float64], config: Config
+) -> None:
+    """Give forks of the rooms `which` their cooldowns, by those rooms' odds."""
+    seeds, bounds = records["seed"], odds.cumsum(axis=2)[..., :-1]
     for seat in (0, 1):
         luck = luck_of(seeds, np.full(len(seeds), seat), np.full(len(seeds), -1))
-        left = (luck * config.step_cooldown_ticks).astype(np.int64) * (beats > 0)
-        records["ready"][:, seat] = beats * config.ticks_per_beat + left
+        left = (bounds[which, seat] <= luck[:, None]).sum(axis=1)
+        records["ready"][:, seat] = records["beats"] * config.ticks_per_beat + left

@@ -183,7 +183,8 @@ class Rooms:
         rooms.carried.restore(seats, view.notes, view.memory)
         rooms._memory_sizes = [size if seat in seats else 0 for seat in (0, 1)]
         forks = rooms.forks(which, seeds)
-        hidden.draw_cooldowns(forks._records, view.config)
+        odds = hidden.cooldown_odds(rooms._records, rooms._log, view.config)
+        hidden.draw_cooldowns(forks._records, which, odds, view.config)
         return forks
 
     def __getstate__(self) -> dict[str, Any]:
