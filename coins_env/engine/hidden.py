@@ -99,7 +99,7 @@ def cooldown_odds(records: Records, log: Log, config: Config) -> NDArray[np.floa
     loses_flip, has_rested = np.where(roams, 0.35, 0.05), (spawns / np.where(roams, 7, 4)) ** 2
     odds = loses_flip**behind_opening + has_rested * loses_flip**behind_waking + 0.01 / cooldown
     odds /= odds.sum(axis=2, keepdims=True)
-    return np.where(moving & (now > 0), odds, left == 0)
+    return np.asarray(np.where(moving & (now > 0), odds, left == 0), np.float64)
 
 
 def draw_cooldowns(

@@ -22,6 +22,7 @@ class FunctionPolicy(Policy):
     function: Function
     name: str = "function"
     identity: str | None = None
+    microseconds = 100  # most of it goes on the observation
 
     def __call__(self, view: View) -> Orders:
         return Orders.of(self._order(view.to_json(room)) for room in range(len(view)))

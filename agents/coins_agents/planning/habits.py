@@ -1,0 +1,107 @@
+"""One family of simple ways to play, wide enough to describe most players roughly."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coins_env import Intent, Orders, Policy, View
+
+Array = NDArray[Any]
+
+CALM = -1  # in place of an intent: take_mine while there is an own coin, and otherwise hold
+ENDLESS = 10**6  # more beats or thefts than any game has
+
+
+def allows_theft(intents: Array) -> Array:
+    hostile: Array = (intents == Intent.TAKE_ANY) | (intents == Intent.TAKE_THEIRS)
+    return hostile
+
+
+class Situation(NamedTuple):
+    """All that a habit looks at."""
+
+    played: Any  # beats so far
+    robbed: Any  # coins lost so far
+    has_coin: Any  # whether one of its own is on the board
+
+    @classmethod
+    def of(cls, view: View) -> "Situation":
+        return cls(view.beats_played, view.thefts[:, 1], view.coin_counts[:, 0] > 0)
+
+
+class Grudge(NamedTuple):
+    """All that a habit remembers."""
+
+    settled: Any = 0  # the thefts that it has answered
+    until: Any = 0  # the last beat of its answer
+
+
+class Habit(NamedTuple):
+    """Play `usual`, but after every `strikes` thefts play `answer` for `beats` beats.
+
+    Each field is a number, or an array with one for each of many players.
+    """
+
+    usual: Any = CALM
+    strikes: Any = ENDLESS
+    beats: Any = 0
+    answer: Any = Intent.TAKE_ANY
+    slips: Any = 0.0  # the chance in each beat that take_any replaces `usual`
+    turns: Any = ENDLESS  # the beat from which it always does
+
+    @classmethod
+    def stack(cls, habits: Iterable["Habit"]) -> "Habit":
+        return cls(*map(np.array, zip(*habits, strict=True)))
+
+    def select(self, index: Array) -> "Habit":
+        return Habit(*(field[index] for field in self))
+
+    def brood(self, grudge: Grudge, now: Situation) -> Grudge:
+        """The grudge with which it goes into the coming beat."""
+        due = (now.played >= grudge.until) & (now.robbed - grudge.settled >= self.strikes)
+        until = np.where(due, now.played + self.beats, grudge.until)
+        return Grudge(np.where(due, now.robbed, grudge.settled), until)
+
+    def intents(self, grudge: Grudge, now: Situation, luck: Array | float) -> Array:
+        tempted = (luck < self.slips) | (now.played + 1 >= self.turns)
+        intents = np.where(tempted, Intent.TAKE_ANY, self.usual)
+        intents = np.where(now.played < grudge.until, self.answer, intents)
+        calm = np.where(now.has_coin, Intent.TAKE_MINE, Intent.HOLD)
+        return np.where(intents == CALM, calm, intents)
+
+
+@dataclass(frozen=True)
+class HabitPolicy(Policy):
+    """Plays one habit. Its name says how."""
+
+    habit: Habit
+    memory_size = len(Grudge._fields)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", _describe(self.habit))
+
+    def __call__(self, view: View) -> Orders:
+        now = Situation.of(view)
+        grudge = self.habit.brood(Grudge(*view.memory.T), now)
+        intents = self.habit.intents(grudge, now, view.luck)
+        return Orders(intents, "scripted", memory=np.stack(grudge, axis=1))
+
+
+def _describe(habit: Habit) -> str:
+    usual, answer = (
+        "honest" if intent == CALM else Intent(intent).name.lower()
+        for intent in (habit.usual, habit.answer)
+    )
+    parts = [usual]
+    if habit.slips:
+        parts.append(f"take_any in {habit.slips:.0%} of beats")
+    if habit.turns < ENDLESS:
+        parts.append(f"take_any from beat {habit.turns}")
+    if habit.strikes < ENDLESS:
+        length = {1: "a beat", ENDLESS: "good"}.get(habit.beats, f"{habit.beats} beats")
+        thefts = "a theft" if habit.strikes == 1 else f"{habit.strikes} thefts"
+        parts.append(f"{answer} for {length} after {thefts}")
+    return ", ".join(parts)

@@ -1,0 +1,110 @@
+"""The two planners: one learns whom it faces, and the other is told."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from coins_agents.planning import belief
+from coins_agents.planning.habits import Array, Situation
+from coins_agents.planning.search import FIGHT, PEACE, Partner, best_intents, fork, try_plans
+from coins_env import BatchEnv, CoinsError, Intent, Order, Orders, Policy, View
+
+QUICK_MICROSECONDS = 10  # a Python function takes ten times as long
+
+
+class Planner(Policy):
+    """Learns what its partner is like, and plays what does best against such partners."""
+
+    name, identity = "planner", "built-in planner-v1"
+    memory_size = belief.MEMORY_SIZE
+    microseconds = 2000
+
+    def __call__(self, view: View) -> Orders:
+        return _in_parts(self._decide, view, rooms=8)
+
+    def _decide(self, view: View) -> Orders:
+        view = belief.learn(view)
+        intents = best_intents(view, belief.nothing_to_lose(view), belief.cast)
+        return Orders(intents, memory=belief.remember(view, intents))
+
+
+class InformedPlanner(Policy):
+    """A best response: it searches with `opponent` itself in the other seat of its forks.
+
+    It sees no more of the room than any policy does. Its memory and notes are its guess at the
+    opponent's. `effort` multiplies the number of forks, of which a slow opponent gets fewer.
+    """
+
+    def __init__(self, opponent: Policy, effort: int = 1) -> None:
+        if not isinstance(opponent, Policy):
+            raise CoinsError("The opponent must be a Policy, such as load_policy returns.")
+        if opponent.waits:
+            raise CoinsError(
+                f"A search would ask {opponent.name!r} thousands of times a beat, and it waits for "
+                "each answer. `coins profile --best-response` searches against a clone instead."
+            )
+        if type(effort) is not int or not 1 <= effort <= 100:
+            raise CoinsError(f"effort must be an integer from 1 to 100, not {effort!r}.")
+        self.opponent, self.name = opponent, "informed planner"
+        self.effort = effort * min(QUICK_MICROSECONDS / opponent.microseconds, 1)
+        self.memory_size = opponent.memory_size
+        self.microseconds = 4000 * max(self.effort, 0.1) * opponent.microseconds
+        self.identity = opponent.identity and f"planner-v1 x{effort} told {opponent.identity}"
+
+    def __call__(self, view: View) -> Orders:
+        return _in_parts(self._decide, view, rooms=int(np.clip(8 / self.effort, 1, 8)))
+
+    def _decide(self, view: View) -> Orders:
+        stances = [(stance.intent, stance.intent) for stance in (PEACE, FIGHT)]
+        points = try_plans(view, stances, self._cast, PEACE.beats, PEACE.copies * self.effort)
+        points = points.mean(axis=2)
+        intents = best_intents(view, points[:, 1] > points[:, 0], self._cast, self.effort)
+        theirs = fork(view, 1, 1).consult(1 - int(view.seat[0]), _Resumed(self.opponent, view))
+        notes = (order.notes for order in theirs.details)
+        details = tuple(Order(mine, notes=text) for mine, text in zip(intents, notes, strict=False))
+        return Orders(intents, details=details, memory=theirs.memory)
+
+    def _cast(self, view: View, copies: int) -> Partner:
+        policy: Policy = _Resumed(self.opponent, view)
+
+        def partner(forks: BatchEnv, _: Situation) -> Array:
+            nonlocal policy
+            orders, policy = forks.consult(1 - int(view.seat[0]), policy), self.opponent
+            return orders.intents.reshape(len(view), -1, copies)
+
+        return partner
+
+
+@dataclass
+class _Resumed(Policy):
+    """The opponent in the first beat of forks, with the notes and memory that `kept` holds."""
+
+    opponent: Policy
+    kept: View
+
+    def __post_init__(self) -> None:
+        self.name, self.memory_size = self.opponent.name, self.opponent.memory_size
+
+    def __call__(self, view: View) -> Orders:
+        rows = np.arange(len(self.kept)).repeat(len(view) // len(self.kept))
+        memory, notes = self.kept.memory[rows], tuple(self.kept.notes[row] for row in rows.tolist())
+        orders = self.opponent(replace(view, memory=memory, notes=notes))
+        return replace(orders, memory=memory) if orders.memory is None else orders
+
+
+def _in_parts(decide: Callable[[View], Orders], view: View, rooms: int) -> Orders:
+    """Decide for one seat at a time, and for so few rooms that their forks fit the caches."""
+    intents, memory = np.zeros(len(view), np.int64), view.memory.copy()
+    notes = np.full(len(view), "", object)
+    for seat in (0, 1):
+        seated = np.flatnonzero(view.seat == seat)
+        for start in range(0, len(seated), rooms):
+            part = seated[start : start + rooms]
+            orders = decide(view.select(part))
+            intents[part], memory[part] = orders.intents, orders.memory
+            notes[part] = [order.notes for order in orders.details] or ""
+    if not any(notes):
+        return Orders(intents, "scripted", memory=memory)
+    pairs = zip(intents.tolist(), notes, strict=True)
+    return Orders.of((Order(Intent(mine), "scripted", notes=text) for mine, text in pairs), memory)
