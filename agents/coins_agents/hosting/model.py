@@ -38,7 +38,7 @@ def choose_model(settings: Settings, flags: Mapping[str, Any]) -> Model:
         "" if settings.model.strip().lower() == ORIGINAL_DEFAULT else settings.model.strip()
     )
     name = (flags.get("model") or _variable(variable) or configured or default).strip()
-    if not name.lower().startswith(("bedrock:", "openai:")):
+    if not name.lower().startswith(("bedrock:", "openai:", "hf:")):
         name = f"{service}:{name}"
     platform = {} if "base_url" in flags else _platform_options(name, gateway)
     limits = {
@@ -56,7 +56,8 @@ def _platform_options(name: str, gateway: str) -> dict[str, Any]:
         return {"base_url": base_url, **_ON_COWORLD} if gateway else {}
     # Bedrock itself is never plain http. The sidecar is, and it does not serve Converse.
     is_sidecar = _variable("AWS_ENDPOINT_URL_BEDROCK_RUNTIME").startswith("http:")
-    return {"invoke_model": True, **_ON_COWORLD} if is_sidecar else {}
+    on_bedrock = name.lower().startswith("bedrock:")
+    return {"invoke_model": True, **_ON_COWORLD} if is_sidecar and on_bedrock else {}
 
 
 def _variable(name: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, StrictInt, ValidationError
 
 from coins_agents.llm.backend import AttemptError
-from coins_agents.llm.prompt import compose
+from coins_agents.llm.framing import read_framing
 from coins_agents.llm.reply import parse_reply
 from coins_agents.llm.strategy import STRATEGY_LIMIT, tidy_strategy
 from coins_env import CoinsError, Config, Order, View
@@ -137,11 +137,7 @@ def welcome(slot: int, config: Config, protocol: str) -> dict[str, Any]:
 def observation(view: View) -> dict[str, Any]:
     """The request for an external seat's next action. Its id is the beat."""
     seen = view.to_json()
-    prompt = compose(seen, OPEN_STRATEGY)
-    messages = [
-        {"role": "system", "content": prompt.system},
-        {"role": "user", "content": prompt.user},
-    ]
+    messages = read_framing("standard").prompt(seen, OPEN_STRATEGY).messages()
     frame = {"type": "observation", "id": seen["beat"], "observation": seen, "messages": messages}
     config, standard = view.config.to_json(), Config().to_json()
     changed = {key: config[key] for key in _UNOBSERVED if config[key] != standard[key]}

@@ -13,10 +13,3 @@ class Prompt(NamedTuple):
 
     def messages(self) -> Messages:
         return [{"role": "system", "content": self.system}, {"role": "user", "content": self.user}]
-
-
-def compose(observation: Observation, strategy: str) -> Prompt:
-    """The prompt under the standard framing."""
-    from coins_agents.llm.framing import read_framing  # which imports this module
-
-    return read_framing("standard").prompt(observation, strategy)

@@ -160,6 +160,7 @@ GATEWAY = {"COWORLD_LLM_ENDPOINT": "http://127.0.0.1:9"}
         ({"BEDROCK_MODEL": "b"}, "a", {}, "bedrock:b", False),
         ({"BEDROCK_MODEL": "b"}, "a", {"model": "openai:c"}, "openai:c", False),
         (GATEWAY, "x/a", {}, "openai:x/a", True),
+        (GATEWAY, "x/a", {"model": "hf:x/b"}, "hf:x/b", False),
         (GATEWAY, "claude-haiku-4-5", {}, "openai:anthropic/claude-haiku-4.5", True),
         ({}, "claude-haiku-4-5", {}, "bedrock:us.anthropic.claude-haiku-4-5-20251001-v1:0", False),
         (GATEWAY | {"COWORLD_LLM_MODEL": "x/b"}, "x/a", {}, "openai:x/b", True),
