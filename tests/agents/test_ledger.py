@@ -84,11 +84,11 @@ def test_seeds_with_one_and_the_same_prompt_get_an_answer_each(path):
     assert model.calls == [model.calls[0]] * 2
 
 
-def test_a_function_without_an_identity_is_trusted_only_within_its_policy(path):
+def test_a_function_without_an_identity_is_trusted_only_as_that_very_object(path):
     model = Counting()
-    policy, other = model.policy(identity=None), model.policy(identity=None)
+    policy, again, other = (each.policy(identity=None) for each in (model, model, Counting()))
     assert policy.identity is None
-    assert [run(path, each)[2].spending.bought for each in (policy, policy, other)] == [3, 0, 3]
+    assert [run(path, each)[2].spending.bought for each in (policy, again, other)] == [3, 0, 3]
     policy.identity = other.identity = "mine"
     assert [run(path, each)[2].spending.bought for each in (policy, other)] == [3, 0]
 

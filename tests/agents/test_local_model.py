@@ -3,7 +3,6 @@
 import importlib.util
 import json
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import huggingface_hub.constants
 import numpy as np
@@ -74,12 +73,21 @@ def test_rooms_share_a_pass_and_play_as_they_would_alone(tmp_path, passes):
     assert max(passes) == 1
 
 
-def test_games_on_threads_and_two_policies_share_one_model(tmp_path, passes):
-    save_tiny_model(tmp_path)
-    policies = [local(tmp_path), local(tmp_path, framing="neutral")]
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda policy: play(policy, "greedy", seed=1, **beats(3)), policies))
-    assert 2 in passes
+def test_a_tournaments_games_share_passes_and_each_framing_is_recorded(coins, tmp_path, passes):
+    save_tiny_model(tmp_path / "study/m")
+    (tmp_path / "study/own.toml").write_text(SHIPPED["compact"].read_text().replace("Coll", "Sel"))
+    entrant = '[[entrant]]\npolicy = "llm:sheriff"\nmodel = "hf:m"\nname = "{0}"\nframing = "{0}"\n'
+    settings = 'episodes = 2\nagainst = "greedy"\nconfig = {min_beats = 3, max_beats = 3}\n'
+    (tmp_path / "study/t.toml").write_text(
+        settings + entrant.format("compact") + entrant.format("own.toml")
+    )
+    command = "tournament", "study/t.toml", "--out", "cup", "--max-cost", 0.01
+    assert coins(*command).code == 0
+    assert max(passes) > 1
+    players = json.loads((tmp_path / "cup/tournament.json").read_text())["players"]
+    assert players["compact"]["facts"]["framing"] == "compact"
+    assert "Select coins" in players["own.toml"]["facts"]["framing_file"]
+    assert "Bought" not in coins(*command).err
 
 
 def test_a_close_call_is_made_again_alone(tmp_path, monkeypatch):

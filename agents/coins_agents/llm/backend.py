@@ -1,9 +1,11 @@
 """What every way of reaching a model has in common: its answer, and how it can fail."""
 
 import os
+import secrets
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, TypeAlias
+from weakref import WeakKeyDictionary
 
 from coins_agents.llm.prompt import Prompt
 from coins_env import CoinsError
@@ -100,6 +102,19 @@ class FunctionBackend:
             cause = f"the model function returned {type(text).__name__}"
             raise AttemptError("error", cause, fix=fix, maybe_billed=True)
         return Completion(text or "")
+
+
+_tokens: WeakKeyDictionary[object, dict[object, str]] = WeakKeyDictionary()
+
+
+def token_of(function: ModelFunction | None) -> str:
+    """A random name that stays with this very function, or method of an object, while it lives."""
+    token = secrets.token_hex(16)
+    owner, method = getattr(function, "__self__", function), getattr(function, "__func__", None)
+    try:
+        return _tokens.setdefault(owner, {}).setdefault(method, token)
+    except TypeError:  # it cannot be hashed, or weakly held
+        return token
 
 
 def read_key(variable: str) -> str:

@@ -1,6 +1,5 @@
 """The prompt policy: a written strategy, played by a model."""
 
-import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any, Self
 from coins_agents import background
 from coins_agents.llm import transcript
 from coins_agents.llm.attempt import Attempt
-from coins_agents.llm.backend import AttemptError, Completion, ModelFunction
+from coins_agents.llm.backend import AttemptError, Completion, ModelFunction, token_of
 from coins_agents.llm.client import Client
 from coins_agents.llm.framing import read_framing
 from coins_agents.llm.gate import log
@@ -73,7 +72,7 @@ class PromptPolicy(Policy):
             self._playing["weights"] = weights
         self.facts = {"strategy": self.strategy, "model": self.options.model, **framing.facts()}
         self._given_identity: str | None = None
-        self._this_object = secrets.token_hex(16)
+        self._function_token = token_of(self.function)
         self._causes_logged: set[str] = set()
         self._replies = self._cut_offs = 0
         self._client = Client(self.options, self.framing, self.function, self.headers, self.hosted)
@@ -194,7 +193,7 @@ class PromptPolicy(Policy):
             k: v for k, v in self._playing.items() if k not in ("lenient", "max_tokens", "wording")
         }
         if self.function:
-            facts.setdefault("identity", self.identity or self._this_object)
+            facts.setdefault("identity", self.identity or self._function_token)
         return facts
 
     def _check_cut_offs(self) -> None:
