@@ -109,7 +109,7 @@ def test_a_model_is_shown_with_its_dollars_and_its_transcript(tmp_path, tab):  #
     tab.goto((tmp_path / "report.html").as_uri())
     expect(tab.locator("#leaderboard")).to_contain_text(money(dollars))
     expect(tab.locator("#models")).to_contain_text("saved 6 requests")
-    expect(tab.locator("#models")).to_contain_text("openai:stand-in under the standard framing")
+    expect(tab.locator("#models")).to_contain_text("openai:stand-in. Framing: standard.")
     expect(tab.frame_locator("iframe").locator("#chooser option")).to_have_count(2)
     tab.get_by_text("Read a game with its transcript").click()
     feed = tab.frame_locator("iframe").locator("#feed")

@@ -127,10 +127,8 @@ def model_report(model: ModelUse) -> str:
             (model["reasoning_tokens"], "reasoning"),
         )
     )
-    framing = f" under the {model['framing']} framing" if model["framing"] else ""
-    played_by = (
-        f" It is {model['model'] or 'unnamed'}{framing}." if model["model"] or framing else ""
-    )
+    facts = {"Model": model["model"], "Framing": model["framing"]}
+    played_by = "".join(f" {fact}: {name}." for fact, name in facts.items() if name)
     return (
         f"the model made {model['own']:,} of {model['decisions']:,} decisions "
         f"({percent(model['own_share'])}), with {counted(model['fallbacks'], 'fallback')}, "
