@@ -79,10 +79,73 @@ def test_a_file_as_windows_saves_it_gives_each_entrant_its_own_settings(coins):
         ),
         ("[[entrant]]\npolicy = greedy", "not valid TOML: Invalid value (at line 2"),
         ("", "entrant: Field required"),
+        ("[[entrant]]\npolicy = []", "should have at least 1 item"),
+        (
+            '[[entrant]]\npolicy = "llm:sheriff"\nmodel = [{model = "openai:a", prise = 1}]',
+            "'price'?",
+        ),
+        (
+            f"[[entrant]]\npolicy = {['llm:sheriff'] * 7}\nmodel = {['openai:a'] * 6}",
+            "more than 40",
+        ),
+        (
+            '[[entrant]]\npolicy = "greedy"\nidentity = 3',
+            "identity: Input should be a valid string",
+        ),
+        ("a" + ".a" * 30_000 + " = 1", "cup.toml"),
+        ("a = " + "[" * 30_000, "cup.toml"),
+        ("seed = 1" + "0" * 30_000, "cup.toml"),
+        ("seed = 0x1" + "0" * 30_000 + '\n[[entrant]]\npolicy = "greedy"', "cup.toml"),
+        ("#" * 300_000, "too large"),
     ],
+    ids=lambda text: text[:40],
 )
 def test_a_mistake_in_the_file_is_named(coins, text, message):
     Path("cup.toml").write_text(text)
     done = coins("tournament", "cup.toml", "--out", "t")
     assert (done.code, Path("t").exists()) == (1, False)
     assert message in done.err
+
+
+GRID = """
+episodes = 1
+against = "honest"
+config = {{ min_beats = 1, max_beats = 1 }}
+
+[[entrant]]
+policy = ["llm:neighbour", "llm:sheriff"]
+base_url = "{url}/v1"
+temperature = 0.5
+model = [
+    "openai:small",
+    {more}
+]
+
+[[entrant]]
+policy = "py:tests.benchmarks.test_tournament_file:guardian"
+identity = "v1"
+"""
+LARGE = '{ model = "openai:large", name = "L", key_variable = "LARGE_KEY", price = [1000, 0] }'
+SEEN = []
+
+
+def guardian(seen):
+    SEEN.append(seen["slot"])
+    return "guard"
+
+
+def test_a_file_crosses_prompts_with_models_and_the_lists_may_grow(coins, monkeypatch, no_pages):
+    monkeypatch.setenv("LARGE_KEY", "large-secret")
+    with ModelServer() as server:
+        for more in ("", LARGE):
+            Path("grid.toml").write_text(GRID.format(url=server.url, more=more))
+            summary = run_tournament("grid.toml", out="t")
+    sent = [(r.body["model"], r.headers["Authorization"]) for r in server.requests]
+    assert sent == 4 * [("small", None)] + 4 * [("large", "Bearer large-secret")]
+    assert {request.body["temperature"] for request in server.requests} == {0.5}
+    assert {name: use["dollars"] for name, use in summary["models"].items()} == {
+        **dict.fromkeys(["neighbour on small", "sheriff on small"]),
+        **dict.fromkeys(["neighbour on L", "sheriff on L"], pytest.approx(0.2)),
+    }
+    assert sorted(SEEN) == [0, 1]
+    assert "large-secret" not in Path("t/tournament.json").read_text()
