@@ -120,6 +120,18 @@ def test_a_damaged_released_game_is_named_and_costs_only_itself(coins):
     assert 0 < len(server.requests) <= 3
 
 
+@pytest.mark.parametrize("name", ["tournament.json", "tournament.v1.json"])
+@pytest.mark.parametrize("harm", [Path.unlink, lambda file: file.write_text("{")])
+def test_an_upgraded_folder_survives_the_loss_of_either_manifest(coins, name, harm):
+    unpack("half-paid")
+    command = ["tournament", "llm:fair.txt", *scenes.HALF_PAID[5:], "--against", "greedy"]
+    with ModelServer(answer) as server:
+        coins(*command, "--episodes", 1, *server.flags())
+        harm(Path("out", name))
+        done = coins(*command, "--episodes", 2, *server.flags())
+    assert (done.code, server.requests, name in done.err) == (0, [], True)
+
+
 def test_paid_games_without_their_manifest_are_not_bought_again(coins):
     unpack("half-paid")
     Path("out/tournament.json").unlink()

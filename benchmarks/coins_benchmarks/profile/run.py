@@ -89,7 +89,8 @@ def _usual_folder(plan: Plan) -> Path:
     for path in sorted(Path("runs").glob(f"{stem}-??????")):  # as 0.1.0 named them
         with suppress(CoinsError):
             folder = Folder.open(path)
-            if (old := folder.old) and old.entrants == [subject.name] and folder.config == config:
+            old = folder.manifest.released
+            if old and old.entrants == [subject.name] and folder.config == config:
                 shares_seeds = old.seed <= plan.seeds[-1] and plan.seed < old.seed + old.episodes
                 if shares_seeds and not old.change_in(subject):
                     return path

@@ -20,6 +20,7 @@ from coins_benchmarks.tournament.folder import (
 )
 from coins_benchmarks.tournament.game_files import Key
 from coins_benchmarks.tournament.plan import Plan
+from coins_benchmarks.tournament.released import ReleasedManifest
 from coins_env import CoinsError
 from coins_env.support.files import AnyPath, locked, write_text
 from coins_env.support.terminal import error_console
@@ -39,20 +40,20 @@ def claim(out: AnyPath, plan: Plan, repair_outages: bool) -> Iterator[Folder]:
     with locked(path, "tournament"):
         for draft in [*path.glob(".*.draft*"), *path.glob(f"{GAMES}/.*.draft*")]:
             draft.unlink()  # of a run that was killed
-        folder = _continued(path, plan) or Folder(path, _manifest(plan), released_manifest(path))
+        if not (folder := _continued(path, plan)):
+            folder = Folder(path, _manifest(plan, released_manifest(path)))
         _check_released(folder, plan)
         _name_odd_files(folder)
-        # This copy is all that an upgrade takes, so a run that dies here has lost nothing.
-        if folder.old and not (path / RELEASED_MANIFEST).exists():
-            write_text(path / RELEASED_MANIFEST, folder.old.model_dump_json(indent=2) + "\n")
+        if old := folder.manifest.released:
+            _keep_spare(old, path)
         folder.manifest.repair_outages |= repair_outages
-        write_manifest(folder, plan)
+        write_manifest(folder, plan)  # this one atomic write is all that an upgrade takes
         (path / GAMES).mkdir(exist_ok=True)
         yield folder
 
 
 def write_manifest(folder: Folder, plan: Plan) -> None:
-    manifest = _manifest(plan)
+    manifest = _manifest(plan, folder.manifest.released)
     manifest.players = folder.manifest.players | manifest.players
     manifest.repair_outages = folder.manifest.repair_outages
     manifest.files = _files_in(folder)
@@ -60,8 +61,18 @@ def write_manifest(folder: Folder, plan: Plan) -> None:
     folder.manifest = manifest
 
 
-def _manifest(plan: Plan) -> Manifest:
+def _keep_spare(old: ReleasedManifest, path: Path) -> None:
+    try:
+        if released_manifest(path) == old:
+            return
+    except CoinsError as error:
+        error_console.print(f"{printable(str(error))} It is made anew.")
+    write_text(path / RELEASED_MANIFEST, old.model_dump_json(indent=2) + "\n")
+
+
+def _manifest(plan: Plan, old: ReleasedManifest | None) -> Manifest:
     return Manifest(
+        released=old,
         variant=plan.config.variant,
         config=plan.config.to_json(),
         seed=plan.seed,
@@ -94,7 +105,6 @@ def _continued(path: Path, plan: Plan) -> Folder | None:
         raise
     except CoinsError as error:
         if _holds_work(path):
-            released_manifest(path)  # if that is the damaged one, it cannot be made anew
             error_console.print(f"{printable(str(error))} It is made anew.")
         elif (path / MANIFEST).exists():
             raise
@@ -114,7 +124,7 @@ def _continued(path: Path, plan: Plan) -> Folder | None:
 
 def _check_released(folder: Folder, plan: Plan) -> None:
     """Its games go by name alone, and must neither pass for another's nor be bought again."""
-    if not folder.old:
+    if not (old := folder.manifest.released):
         if any(n.endswith("json") and released.FILE_NAME.fullmatch(n) for n in folder.files.strays):
             raise CoinsError(
                 f"{folder.path / GAMES} holds paid games from version 0.1.0, but not the manifest "
@@ -124,7 +134,7 @@ def _check_released(folder: Folder, plan: Plan) -> None:
         return
     played = folder.files.players
     for player in plan.players:
-        if Key.released(player.name) in played and (change := folder.old.change_in(player)):
+        if Key.released(player.name) in played and (change := old.change_in(player)):
             raise CoinsError(
                 f"{folder.path} holds games that version 0.1.0 played under other settings: for "
                 f"entrant {player.name!r}, {change}. Undo that change, or give it another name."
@@ -132,8 +142,8 @@ def _check_released(folder: Folder, plan: Plan) -> None:
 
 
 def _files_in(folder: Folder) -> list[str]:
-    games = [f"{GAMES}/{name}" for name in folder.files.names]
-    return [REPLIES, *games] if (folder.path / REPLIES).exists() else games
+    others = (name for name in (REPLIES, RELEASED_MANIFEST) if (folder.path / name).exists())
+    return [*others, *(f"{GAMES}/{name}" for name in folder.files.names)]
 
 
 def _name_odd_files(folder: Folder) -> None:

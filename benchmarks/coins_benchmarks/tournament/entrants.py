@@ -1,6 +1,7 @@
 """A policy under its name in a tournament."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -97,8 +98,8 @@ def enrol(*sides: Policies) -> list[list[Entrant]]:
             return replace(found, name=_tidy_name(found.name if name is None else name))
 
     enrolled = [[entrant(*each) for each in _listed(policies)] for policies in sides]
-    for names in ([each.name for each in side] for side in enrolled):
-        if twice := next((name for name in names if names.count(name) > 1), None):
+    for names in (Counter(each.name for each in side) for side in enrolled):
+        if twice := next((name for name in names if names[name] > 1), None):
             raise CoinsError(f"Two entrants are named {twice!r}: each needs a name of its own.")
     return enrolled
 

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
+from coins_agents.games import MAX_BEATS
 from coins_agents.llm.meter import Decision, read_transcript
 from coins_benchmarks.tournament import released
 from coins_benchmarks.tournament.game_files import GameFiles, Key, Keys
@@ -16,7 +17,7 @@ from coins_benchmarks.tournament.released import ReleasedManifest
 from coins_env import CoinsError, Config, Order, Outcomes
 from coins_env.replays.game import Game
 from coins_env.replays.replay import Replay
-from coins_env.seeds import check_seed
+from coins_env.seeds import MAX_SEED, check_seed
 from coins_env.support.errors import first_problem, unknown
 from coins_env.support.files import AnyPath, read_json
 
@@ -45,11 +46,12 @@ class Manifest(BaseModel, defer_build=True):
     format: Literal["coins.tournament.v2"] = "coins.tournament.v2"
     variant: str
     config: dict[str, int]
-    seed: int
-    episodes: int
+    seed: Annotated[int, Field(ge=0, le=MAX_SEED)]
+    episodes: Annotated[int, Field(ge=1, le=MAX_BEATS)]
     entrants: list[str]
     opponents: list[str]
     players: dict[str, Player]  # those of earlier runs too
+    released: ReleasedManifest | None = None  # if version 0.1.0 started the folder
     repair_outages: bool = False  # once asked for, it stays
     files: list[str] = []  # so that one that goes missing can be named
 
@@ -76,10 +78,13 @@ class StoredGame:
 
 
 class Folder:
-    def __init__(self, path: Path, manifest: Manifest, old: ReleasedManifest | None) -> None:
-        self.path, self.manifest, self.old = path, manifest, old
-        self.config = Config.from_json(manifest.config, manifest.variant)
-        self.files = GameFiles(path / GAMES, self.config, old)
+    def __init__(self, path: Path, manifest: Manifest) -> None:
+        self.path, self.manifest = path, manifest
+        try:
+            self.config = Config.from_json(manifest.config, manifest.variant)
+        except CoinsError as error:
+            raise CoinsError(f"The manifest {path / MANIFEST} is damaged. {error}") from None
+        self.files = GameFiles(path / GAMES, self.config, manifest.released)
 
     @classmethod
     def open(cls, out: AnyPath) -> Self:
@@ -89,12 +94,11 @@ class Folder:
         found = str(stored.get("format")) if isinstance(stored, dict) else ""
         if found == released.FORMAT:
             old = _checked(ReleasedManifest, stored, path / MANIFEST)
-            players = {name: _released_player(stored) for name, stored in old.players.items()}
-            settings = old.model_dump(exclude={"format", "players"})
-            return cls(path, Manifest(**settings, players=players), old)
-        if found.startswith("coins.tournament.v") and found != FORMAT:
+            players = {name: _released_player(facts) for name, facts in old.players.items()}
+            stored |= {"format": FORMAT, "players": players, "released": old}
+        elif found.startswith("coins.tournament.v") and found != FORMAT:
             raise TooNewError(f"{path} was written by a newer coins-env: upgrade it.")
-        return cls(path, _checked(Manifest, stored, path / MANIFEST), released_manifest(path))
+        return cls(path, _checked(Manifest, stored, path / MANIFEST))
 
     def keys(self, first: str, second: str) -> Keys:
         """What the games of those who now go by these names are filed under."""
@@ -155,7 +159,7 @@ class TooNewError(CoinsError):
 
 
 def released_manifest(path: Path) -> ReleasedManifest | None:
-    """What a folder that was started by 0.1.0 has kept of its first manifest."""
+    """The spare copy of `Manifest.released`, the one part that cannot be made anew."""
     if not (file := path / RELEASED_MANIFEST).exists():
         return None
     return _checked(ReleasedManifest, read_json(file, "manifest", _MAX_BYTES), file)

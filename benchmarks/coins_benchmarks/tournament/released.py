@@ -45,7 +45,7 @@ class ReleasedManifest(BaseModel, defer_build=True):
         ]
         size = 1 if match[5] == "json" else _FUNCTION_BATCH if codes else _BATCH
         seeds = range(seed, min(seed + size, self.seed + self.episodes))
-        return (seated, seeds) if match[3] == "".join(codes) else None
+        return (seated, seeds) if seeds and match[3] == "".join(codes) else None
 
     def read(self, path: Path, config: Config) -> Record:
         """Raises ValueError if the file is damaged."""
