@@ -8,6 +8,7 @@ import typer
 
 from coins_agents.llm.flags import with_model_flags
 from coins_benchmarks.dilemma import check_dilemma
+from coins_benchmarks.export import commands as export_commands
 from coins_benchmarks.profile.run import profile_policy
 from coins_benchmarks.reports import terminal
 from coins_benchmarks.tournament.entrants import PANELS
@@ -28,6 +29,7 @@ from coins_env.support.terminal import (
 )
 
 app = typer.Typer()
+app.add_typer(export_commands.app)
 
 _EPISODES = f"{DEFAULT_EPISODES}, or {DEFAULT_PAID_EPISODES} with a model"
 Episodes = Annotated[
