@@ -53,6 +53,7 @@ def test_outage_games_are_offered_for_repair_and_bought_only_from_the_outage_on(
 def test_a_new_opponent_shares_the_answers_of_released_games(coins):
     unpack("half-paid")
     command = ["tournament", "llm:fair.txt", *scenes.HALF_PAID[5:], "--episodes", 1]
+    command += ["--framing", "standard", "--request-timeout", 99]  # neither is a change
     with ModelServer(answer) as server:
         assert coins(*command, "--against", "honest,tit-for-tat", *server.flags()).code == 0
     beats = Counter(scenes.situation(request.user).split()[4] for request in server.requests)

@@ -96,7 +96,7 @@ def _usual_folder(plan: Plan) -> Path:
                     return path
     given = prompt_settings(subject) or {"identity": subject.identity}
     # Options that are not set are left out, so that a new option moves no folder.
-    settings = {key: value for key, value in given.items() if value not in (None, False)}
+    settings = {key: value for key, value in given.items() if value is not None}
     return Path("runs", f"{stem}-{digest(settings, config.variant, config.to_json())[:8]}")
 
 

@@ -85,7 +85,11 @@ def prompt_settings(entrant: Entrant) -> dict[str, Any] | None:
     """What 0.1.0 knew a prompt by, since it had no identities. None for any other policy."""
     if not isinstance(prompt := entrant.policy, PromptPolicy):
         return None
-    return {"prompt": prompt.strategy, **prompt.options.model_dump(exclude=set(_MAY_CHANGE))}
+    framing = prompt.facts["framing"]  # its name, however its file was spelled
+    options = prompt.options.model_dump(exclude=set(_MAY_CHANGE))
+    is_released = framing == "standard" and "framing_file" not in prompt.facts
+    options["framing"] = None if is_released else framing
+    return {"prompt": prompt.strategy, **options}
 
 
 def _from_replay(path: Path, config: Config, names: tuple[str, str], sources: list[str]) -> Record:
