@@ -108,11 +108,10 @@ def test_a_function_with_an_identity_plays_only_what_is_new():
 
 
 def test_a_model_function_without_an_identity_is_bought_again_and_told_so(capsys):
-    model = Model(lambda user: VALID)
-    for _ in range(2):
+    for model in (Model(lambda user: VALID), Model(lambda user: VALID)):  # as in two processes
         study([model.prompt(identity=None)])
         assert "load_policy(..., identity=" in capsys.readouterr().err
-    assert len(model.asked) == 24
+        assert len(model.asked) == 12
 
 
 class Wrapper(Policy):
