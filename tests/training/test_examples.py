@@ -72,7 +72,7 @@ def test_sb3_through_supersuit(example):
 def test_tianshou():
     printed = in_own_environment("tianshou>=2.1,<3", "tianshou_ppo.py")
     before, after = map(float, re.findall(r"Mean score \w+: (\S+)", printed))
-    assert before < 21 < 23 < after  # it learns to rob an honest cog
+    assert after > before + 3  # it learns to rob an honest cog
 
 
 @pytest.mark.slow

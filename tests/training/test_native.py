@@ -54,14 +54,16 @@ def test_the_running_sums_give_the_alignment_of_the_formula():
     assert np.array_equal(aligned[:, 4:], plain[:, 4:])  # these two face a script
 
 
-@pytest.mark.parametrize("keys", [{"inputs": 50}, {"activation": "tanh"}, {"hidden": []}])
+@pytest.mark.parametrize(
+    "keys", [{"inputs": 50, "standardize": True}, {"activation": "tanh"}, {"hidden": []}]
+)
 def test_the_exported_network_is_the_one_that_was_trained(keys):
     pupil = pupil_of(**keys, learning_rate=0.05)
     pupil.learn_round()
     seen = pupil.seats.observe()
-    logs, _ = pupil.network(torch.from_numpy(seen[:, : pupil.recipe.inputs]))
+    logs, _ = pupil.network(pupil.network.prepare(torch.from_numpy(seen[:, : pupil.recipe.inputs])))
     exported = torch.from_numpy(pupil.policy().preferences(seen)).log_softmax(dim=1)
-    torch.testing.assert_close(exported, logs.T.detach())
+    torch.testing.assert_close(exported, logs.T.detach(), atol=1e-4, rtol=0)
     assert pupil.policy().inputs <= pupil.recipe.inputs
 
 

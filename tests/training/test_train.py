@@ -149,11 +149,13 @@ def test_resuming_after_a_kill(tmp_path):
     assert weights(killed) == weights(tmp_path / "whole")
 
 
-def test_ctrl_c_says_how_to_continue(train, monkeypatch):
+def test_ctrl_c_says_how_to_continue_and_slow_opponents_are_announced(train, monkeypatch):
     monkeypatch.setattr(
         learner.Learner, "learn_round", lambda _: signal.default_int_handler(2, None)
     )
     stopped = train(out="my run")
+    assert "slow" not in stopped.err
+    assert "expect 17 minutes" in train("--opponents", "planner,self", "--steps", 10**6).err
     assert stopped.code == 130
     assert "coins train --out 'my run' --resume" in stopped.err
 

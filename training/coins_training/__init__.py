@@ -19,7 +19,14 @@ __all__ = ["CoinsVecEnv", "best_response", "export"]
 
 # Against one opponent, what is left to gain is board play, a faint signal within a beat or two.
 # A short horizon and much exploration bring it out.
-_RESPONSE = {"trainer": "native", "gae_lambda": 0.2, "entropy": [0.12, 0.03], "bfloat16": True}
+_RESPONSE = {
+    "trainer": "native",
+    "standardize": True,
+    "gae_lambda": 0.4,
+    "entropy": [0.12, 0.02],
+    "value_weight": 0.25,
+    "bfloat16": True,
+}
 
 
 def best_response(

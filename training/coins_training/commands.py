@@ -68,6 +68,7 @@ def train(
 def _run(out: Path, recipe: Recipe, resume: bool) -> None:
     from coins_training import display, run
 
+    display.announce_slow_opponents(recipe)
     with display.progress(recipe) as watch:
         results = run.train(recipe, out, resume=resume, watch=watch)
     display.show_results(results, recipe)
@@ -97,6 +98,8 @@ def _sweep(
     recipes = {n: make_recipe(r.model_dump() | changes) for n, r in (named or kept.recipes).items()}
     more = [] if seeds is None else sweep.parse_seeds(seeds)
     plan = sweep.Plan(recipes, sorted({*kept.seeds, *more}))
+    for recipe in recipes.values():
+        display.announce_slow_opponents(recipe)
     with display.sweep_progress(len(plan.runs)) as watch:
         found = sweep.train(plan, out, resume=resume, processes=processes, ray=ray, watch=watch)
     display.show_comparison(found)

@@ -18,7 +18,7 @@ from coins_training.evaluation import SELF, SELF_SAMPLED, Results, match
 from coins_training.recipe import Recipe
 
 FACTS = ("score", "their_score", "thefts", "their_thefts")
-CROSS_PLAY_SEEDS = 200
+CROSS_PLAY_SEEDS = 500_000  # for all pairs of agents together, at most
 PANELS = {
     "baselines": "against the baselines (mean)",
     "greedy": "against greedy",
@@ -94,9 +94,10 @@ def _cross_play(runs: Mapping[str, tuple[str, Recipe]], folder: Path) -> CrossPl
     """Every agent against every other and itself, each playing as its recipe says."""
     names, recipes = zip(*runs.values(), strict=True)
     agents = [learned.load(folder / n / run.POLICY, runs[n][1].sampled) for n in runs]
-    seeds = min(CROSS_PLAY_SEEDS, *(recipe.evaluation_seeds for recipe in recipes))
+    pairs = list(combinations_with_replacement(range(len(agents)), 2))
+    seeds = min(CROSS_PLAY_SEEDS // len(pairs), *(recipe.evaluation_seeds for recipe in recipes))
     scores = np.empty((len(agents), len(agents)))
-    for one, other in combinations_with_replacement(range(len(agents)), 2):
+    for one, other in pairs:
         facts = match(agents[one], agents[other], recipes[0].game, seeds)
         scores[one, other], scores[other, one] = facts["score"], facts["their_score"]
     return CrossPlay(agents=list(runs), recipes=list(names), seeds=seeds, scores=scores.tolist())

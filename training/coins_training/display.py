@@ -8,16 +8,24 @@ from rich import box
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 from rich.table import Column, Table
 
+from coins_env import CoinsError
 from coins_env.support.terminal import console, error_console
 from coins_env.support.text import printable
 from coins_training.comparison import FACTS, Comparison, CrossPlay, Spread
 from coins_training.curves import Point
 from coins_training.evaluation import SELF, SELF_SAMPLED, Results, baseline_mean
 from coins_training.learner import Learner
+from coins_training.pool import Pool
 from coins_training.recipe import Recipe
 from coins_training.run import Summary, Watcher
 
 PRINTED_AGENTS = 10  # a larger cross-play matrix is printed by recipe
+
+
+def announce_slow_opponents(recipe: Recipe) -> None:
+    with contextlib.suppress(CoinsError):  # the run will say so, unless it is finished
+        if (minutes := Pool(recipe.opponents).microseconds * recipe.steps / 60e6) > 3:
+            error_console.print(f"These opponents are slow: expect {minutes:,.0f} minutes a run.")
 
 
 @contextlib.contextmanager
@@ -102,7 +110,7 @@ def _show_cross_play(cross_play: CrossPlay) -> None:
     table.padding = 0
     for name, row in zip(names, scores, strict=True):
         table.add_row(printable(name), *(f"{score:.1f}" for score in row))
-    console.print(f"Cross-play, {heading}:", table)
+    console.print(f"Cross-play on {cross_play['seeds']:,} game seeds, {heading}:", table)
 
 
 def _table(first: str, *figures: str) -> Table:

@@ -62,6 +62,12 @@ class Pool:
     def snapshots(self) -> list[Policy]:
         return list(self.league.values())
 
+    @property
+    def microseconds(self) -> float:
+        """Roughly what its fixed opponents take for each of the learner's steps."""
+        costs = sum(w * self.policies[n].microseconds for n, w in enumerate(self._weights))
+        return costs / (sum(self._weights) + sum(self._shares.values()))
+
     def admit(self, place: int, policy: Policy) -> None:
         self.policies[len(self._weights) + place] = policy
 

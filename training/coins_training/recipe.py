@@ -96,9 +96,11 @@ class PPORecipe(Recipe):
 class NativeRecipe(PPORecipe):
     trainer: str = "native"
     inputs: int = Field(64, ge=1, le=flat.SIZE)
+    envs: int = Field(2048, ge=2, le=2**16)
     rollout: int = Field(8, ge=1)
-    minibatch: int = Field(2048, ge=2)
+    minibatch: int = Field(4096, ge=2)
     epochs: int = Field(1, ge=1, le=100)
+    standardize: bool = False
     value_weight: float = Field(0.5, gt=0, le=100)
     alignment: float = Field(0.0, ge=0, le=100)
     alignment_decay: Fraction = 1.0

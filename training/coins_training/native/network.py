@@ -7,11 +7,12 @@ products, and `torch.optim` takes two seconds to import.
 
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from coins_agents.learned import Network
-from coins_env import Intent
+from coins_env import BatchEnv, Intent
 from coins_training.recipe import NativeRecipe
 
 INTENTS = len(Intent)
@@ -43,12 +44,19 @@ class ActorCritic:
         self._cast, self._gradient = self.parameters.to(dtype), self.mean.to(dtype, copy=True)
         self._layers, self._gradients = self.layers(self._cast), self.layers(self._gradient)
         self._scratch: dict[int, list[Tensor]] = {}  # used again and again, so it stays in cache
+        self._typical = _typical_inputs(recipe) if recipe.standardize else None
 
     def layers(self, flat: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Views of each layer's weight, (outputs, inputs), and bias, (outputs, 1)."""
         parts = flat.split_with_sizes([rows * width for rows, width in self._shapes])
         views = [part.view(shape) for part, shape in zip(parts, self._shapes, strict=True)]
         return list(zip(views[::2], views[1::2], strict=True))
+
+    def prepare(self, observations: Tensor) -> Tensor:
+        """What it takes in place of these observations, apart from their type."""
+        if not self._typical:
+            return observations
+        return (observations - self._typical[0]).div_(self._typical[1])
 
     def __call__(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         """From (samples, inputs) to log-probabilities, (intents, samples), and values, (samples,).
@@ -91,6 +99,19 @@ class ActorCritic:
     def policy(self) -> Network:
         """A copy without the value head, which plays without torch."""
         layers = self.layers(self.parameters.clone())
+        if self._typical:  # the first layer takes over what `prepare` does
+            (weight, bias), (centre, spread) = layers[0], self._typical
+            bias -= weight.div_(spread) @ centre[:, None]
         weights, biases = [w.numpy() for w, _ in layers], [b.numpy()[:, 0] for _, b in layers]
         weights[-1], biases[-1] = weights[-1][:INTENTS], biases[-1][:INTENTS]
         return Network.padded(weights, biases, self.activation, "ppo")
+
+
+def _typical_inputs(recipe: NativeRecipe) -> tuple[Tensor, Tensor]:
+    """Each input's mean and spread between cogs that steal half of the time."""
+    batch = BatchEnv(256, config=recipe.game, observation_size=recipe.inputs)
+    batch.reset(seed=0)
+    shape = (min(2 * recipe.game.max_beats, 200), 256, 2)
+    intents = np.random.default_rng(0).choice([Intent.TAKE_MINE, Intent.TAKE_ANY], shape)
+    seen = torch.from_numpy(np.array([batch.step(each).observations for each in intents]))
+    return seen.mean(dim=(0, 1, 2)), seen.std(dim=(0, 1, 2)) + 0.15  # some never vary

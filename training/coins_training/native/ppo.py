@@ -67,7 +67,8 @@ class NativeLearner(Learner):
         rewards, going_on = np.empty(shape, np.float32), np.empty(shape, np.float32)
         luck, each_seat = self.random.random(shape, np.float32), np.arange(recipe.envs)
         for beat in range(recipe.rollout + 1):
-            now = seen[beat].copy_(torch.from_numpy(self.seats.observe(recipe.inputs)))
+            observations = torch.from_numpy(self.seats.observe(recipe.inputs))
+            now = seen[beat].copy_(self.network.prepare(observations))
             logs, values[beat] = (out.detach().numpy() for out in self.network(now))
             if beat == recipe.rollout:
                 break
@@ -114,7 +115,8 @@ class NativeLearner(Learner):
                 seen, intent, before, advantage, target = (s.index_select(0, rows) for s in samples)
                 logs, value = self.network(seen)
                 ratio = (logs.gather(0, intent[None]) - before).exp()
-                gain = torch.minimum(ratio * advantage, ratio.clamp(1 - CLIP, 1 + CLIP) * advantage)
+                # PPO's clip: nothing is gained by moving a probability further than CLIP.
+                gain = (ratio * advantage).clamp(max=advantage.add(advantage.abs(), alpha=CLIP))
                 negative_entropy = (logs.exp() * logs).sum(dim=0)
                 miss = torch.nn.functional.mse_loss(value, target, reduction="none")
                 loss = value_weight * miss + entropy_weight * negative_entropy - gain
