@@ -19,10 +19,12 @@ from coins_env.support.terminal import console, error_console
 from coins_env.support.text import printable
 
 PATIENCE_SECONDS = 30.0  # longer than a host takes to notice a dead line and free the slot
-GONE_SECONDS = 3.0  # of a closed port or of hang-ups, after which the host has left for good
+GONE_SECONDS = 3.0  # after a host has hung up on purpose, in case it will have us back
 _RETRY_SECONDS = 0.25
 _POLL_SECONDS = 0.005
 _BRIEF_SECONDS = 1.0  # a connection that ends sooner was only a hang-up
+_FRAMES = (aiohttp.WSMsgType.TEXT, aiohttp.WSMsgType.BINARY)
+_COME_BACK = (aiohttp.WSCloseCode.SERVICE_RESTART, aiohttp.WSCloseCode.TRY_AGAIN_LATER)
 _REFUSALS = {403: "the slot or token is wrong", 409: "that slot is taken"}
 
 
@@ -34,9 +36,10 @@ class Client:
         self._socket: aiohttp.ClientWebSocketResponse | None = None
         self._requests: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
         self._was_asked = False
+        self._dismissed = False  # the host closed the last connection itself; a dead one cannot
 
     async def play(self) -> None:
-        """Returns when the episode has ended, with a result or without."""
+        """Returns when the host has ended the episode, with a result or without."""
         # Decisions go on beside the listening, so that a slow one leaves no ping unanswered.
         tasks = asyncio.create_task(self._stay_connected()), asyncio.create_task(self._decide())
         done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -57,15 +60,17 @@ class Client:
                 if lost_at is None or now - opened > _BRIEF_SECONDS:
                     error_console.print("The connection was lost. Coming back.")
                     lost_at = now
-                elif now - lost_at > GONE_SECONDS:
+                elif self._dismissed and now - lost_at > GONE_SECONDS:
                     break
+                elif now - lost_at > PATIENCE_SECONDS:
+                    raise self._gave_up()
                 await asyncio.sleep(_RETRY_SECONDS)
         error_console.print("The host ended the episode without a result.")
 
     async def _connect(
         self, session: aiohttp.ClientSession, returning: bool
     ) -> aiohttp.ClientWebSocketResponse | None:
-        """None if the host was there before, and has gone."""
+        """None if the host hung up on purpose, and has gone."""
         host, told, started = self._url.origin(), returning, time.monotonic()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):
@@ -78,7 +83,7 @@ class Client:
                             cause = _REFUSALS.get(error.status, f"it answered {error.status}")
                             raise CoinsError(f"{host} refused this player: {cause}.") from None
                     except aiohttp.ClientOSError as error:
-                        closed = returning and error.errno == errno.ECONNREFUSED
+                        closed = self._dismissed and error.errno == errno.ECONNREFUSED
                         if closed and time.monotonic() - started > GONE_SECONDS:
                             return None
                     except aiohttp.ClientError:
@@ -87,15 +92,19 @@ class Client:
                         error_console.print(f"Waiting for a host at {host}.")
                         told = True
                     await asyncio.sleep(_RETRY_SECONDS)
-        raise CoinsError(f"Could not join {host} in {PATIENCE_SECONDS:g} s of trying.")
+        raise self._gave_up()
+
+    def _gave_up(self) -> CoinsError:
+        host = self._url.origin()
+        return CoinsError(f"Could not join {host} in {PATIENCE_SECONDS:g} s of trying.")
 
     async def _listen(self, socket: aiohttp.ClientWebSocketResponse) -> bool:
         """Whether the episode's end was heard."""
         await self._send(self._entry.to_frame())
-        async for message in socket:
+        while (message := await socket.receive()).type in _FRAMES:
             try:
                 frame = message.json()
-            except (TypeError, ValueError, RecursionError):
+            except (ValueError, RecursionError):
                 continue
             if line := _in_words(frame):
                 console.print(printable(line[:500]))
@@ -109,6 +118,7 @@ class Client:
                     if self._policy and frame.get("beats") and not self._was_asked:
                         error_console.print(f"The host asked for no move: {STAND_IN} stood in.")
                     return True
+        self._dismissed = message.type is aiohttp.WSMsgType.CLOSE and message.data not in _COME_BACK
         return False
 
     async def _decide(self) -> None:

@@ -21,7 +21,8 @@ class RemotePolicy:
     def __init__(self, policy: Policy, seed: int | None = None) -> None:
         self._policy = policy
         self._seeds = np.array([fresh_seed() if seed is None else check_seed(seed)])
-        self._memory = np.zeros((1, memory_size_of(policy)), np.float32)
+        self._memory = self._next_memory = np.zeros((1, memory_size_of(policy)), np.float32)
+        self._beat = 0  # the last one asked about; a host may ask again after a drop
 
     def answer(self, frame: dict[str, Any]) -> dict[str, Any]:
         """The `action` frame for an `observation` frame."""
@@ -30,8 +31,9 @@ class RemotePolicy:
             raise CoinsError("The host sent an observation that is not a JSON object.")
         # A host may label the observation with its own version; the fields are the same.
         view = View.from_json(seen | {"protocol": PROTOCOL}, Config.from_json(changes))
+        if (beat := view.beats_played.item()) != self._beat:
+            self._beat, self._memory = beat, self._next_memory
         luck = luck_of(self._seeds, view.seat, view.beats_played)
         orders = ask(self._policy, replace(view, luck=luck, memory=self._memory.copy()))
-        if orders.memory is not None:
-            self._memory = orders.memory
+        self._next_memory = self._memory if orders.memory is None else orders.memory
         return protocol.action(frame.get("id"), orders[0])

@@ -10,8 +10,9 @@ import pytest
 from websockets.sync.server import serve
 
 from coins_agents import background, play
-from coins_agents.hosting import client, player
-from coins_env import Order, Orders, Policy
+from coins_agents.hosting import client, player, protocol
+from coins_agents.hosting.remote_policy import RemotePolicy
+from coins_env import Order, Orders, Policy, parallel_env
 from tests.agents.hosting.harness import PATIENCE, TOKENS, orders
 from tests.agents.model_server import ModelServer
 
@@ -146,6 +147,46 @@ def test_it_ends_cleanly_when_the_host_leaves_without_a_result(run_player, monke
         background.start(server.serve_forever)
         run = run_player(url, PLAYER_SCRIPTED="greedy")
     assert run.code == 0 and run.err.endswith("The host ended the episode without a result.\n")
+
+
+@pytest.mark.parametrize("host_exits", [True, False])
+@pytest.mark.parametrize("close_code", [None, 1012])
+def test_a_host_that_crashes_or_never_restarts_is_a_failure(
+    run_player, monkeypatch, host_exits, close_code
+):
+    monkeypatch.setattr(client, "GONE_SECONDS", 0)
+    monkeypatch.setattr(client, "PATIENCE_SECONDS", 0.6)
+
+    def script(connection):
+        connection.recv(PATIENCE)
+        if host_exits:
+            server.socket.shutdown(socket.SHUT_RDWR)
+        if close_code:
+            connection.close(close_code)
+        else:
+            connection.socket.shutdown(socket.SHUT_RDWR)
+
+    with serve(script, "127.0.0.1", 0) as server:
+        url = f"ws://127.0.0.1:{server.socket.getsockname()[1]}/player"
+        background.start(server.serve_forever)
+        run = run_player(url, PLAYER_SCRIPTED="greedy")
+    assert run.code == 1 and "Could not join" in run.err
+
+
+def test_a_beat_that_is_asked_twice_moves_the_memory_once():
+    class Counter(Policy):
+        memory_size = 1
+
+        def __call__(self, view):
+            return Orders(view.memory[:, 0].astype(int), memory=view.memory + 1)
+
+    game, remote, intents = parallel_env(), RemotePolicy(Counter()), []
+    game.reset(seed=1)
+    for _ in range(2):
+        frame = protocol.observation(game.view("player_0"))
+        intents += [remote.answer(frame)["action"]["intent"] for _ in range(2)]
+        game.step({"player_0": 0, "player_1": 0})
+    assert intents == ["take_mine", "take_mine", "take_any", "take_any"]
 
 
 def test_it_enters_twice_and_ignores_what_it_does_not_know(fake_host, run_player):
