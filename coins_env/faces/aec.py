@@ -10,7 +10,7 @@ from pettingzoo import AECEnv
 
 from coins_env.config import Config, ConfigFields, configure
 from coins_env.faces.parallel import FIRST, SECOND, CoinsParallelEnv, seat_of
-from coins_env.faces.settings import Face
+from coins_env.faces.settings import Face, refuse_config_fields
 from coins_env.intents import Intent, check_action
 from coins_env.policy import Policy
 from coins_env.replays.replay import Replay
@@ -121,3 +121,6 @@ class CoinsEnv(AECEnv[str, Floats, Any]):  # type: ignore[misc]
     def close(self) -> None:
         """Close the window, if one is open."""
         self._inner.close()
+
+
+refuse_config_fields(CoinsEnv)

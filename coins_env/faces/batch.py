@@ -47,13 +47,13 @@ class Step:
     rewards: Floats  # (rooms, 2)
     ended: Flags  # (rooms,); without autoreset, it stays True
     _finished: list[tuple[Ints, Rooms]] = field(repr=False)  # each part's, as they ended
+    _size: int = field(repr=False)  # kept apart, since a caller may reshape `observations`
 
     @functools.cached_property
     def final(self) -> Final:
         """The episodes that ended in this beat. It is worked out only if it is read."""
-        size = self.observations.shape[-1]
         parts = [
-            Final(**vars(rooms.outcomes()), rooms=which, observations=rooms.observe(size))
+            Final(**vars(rooms.outcomes()), rooms=which, observations=rooms.observe(self._size))
             for which, rooms in self._finished
         ]
         return parts[0] if len(parts) == 1 else Final.join(parts)
@@ -139,7 +139,7 @@ class BatchEnv(BatchFace):
         turns = -(-self.rooms // (threads * PART_ROOMS))  # for each thread
         if (parts := threads * turns) == 1:
             rewards, ended, finished = self._advance(rooms, checked, out, 0)
-            return Step(observations, rewards, ended, [finished])
+            return Step(observations, rewards, ended, [finished], self.observation_size)
         edges = (self.rooms * n // parts for n in range(parts + 1))
         spans = [slice(*ends) for ends in pairwise(edges)]
 
@@ -154,7 +154,8 @@ class BatchEnv(BatchFace):
         ended = np.concatenate(all_ended)
         if self.autoreset:
             rooms.carried.forget(ended.nonzero()[0])
-        return Step(observations, np.concatenate(all_rewards), ended, list(all_finished))
+        rewards = np.concatenate(all_rewards)
+        return Step(observations, rewards, ended, list(all_finished), self.observation_size)
 
     def consult(self, seat: int, policy: Policy) -> Orders:
         """A policy's orders for `seat` in every room. Their notes and memory return after the step.

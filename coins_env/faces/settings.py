@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Callable
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from coins_env.config import Config
+from coins_env.config import FIELDS, Config
 from coins_env.engine.rooms import Rooms
 from coins_env.seeds import fresh_seed, next_seeds, seed_range
 from coins_env.support.arrays import Flags, Ints
@@ -49,6 +50,27 @@ class Face:
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)
+
+
+def refuse_config_fields(face: type) -> None:
+    """A face takes these as arguments, so a curriculum may well try to assign them.
+
+    They can be read too, or Gymnasium's `set_wrapper_attr` would put them on a wrapper.
+    """
+
+    def part_of_config(name: str) -> property:
+        def refuse(_: object, value: object) -> None:
+            raise AttributeError(
+                f"{name} is part of the config: assign config = Config({name}={value!r}) instead."
+            )
+
+        return property(attrgetter(f"config.{name}"), refuse, doc=f"The config's `{name}`.")
+
+    for name in ("variant", *FIELDS):
+        setattr(face, name, part_of_config(name))
+
+
+refuse_config_fields(Face)
 
 
 class BatchFace(Face):

@@ -16,7 +16,7 @@ from coins_env.faces.settings import MAX_ROOMS, BatchFace, Setting
 from coins_env.intents import Intent, check_actions
 from coins_env.observations import flat
 from coins_env.policy import Policy
-from coins_env.seeds import check_seed, seed_range
+from coins_env.seeds import seeds_for
 from coins_env.support.arrays import Flags, Floats, Ints
 from coins_env.support.errors import CoinsError, check_flag, check_int, unknown
 
@@ -28,11 +28,17 @@ def _check_mode(mode: object) -> AutoresetMode:
     return AutoresetMode(mode)
 
 
+def _check_no_rendering(mode: object) -> None:
+    if mode is not None:
+        raise CoinsError("To render many rooms, pass vectorization_mode='sync' to make_vec.")
+
+
 class CoinsVectorEnv(BatchFace, VectorEnv[Floats, Any, NDArray[Any]]):
     """Takes the arguments of `Coins-v0`, and an `autoreset_mode`. It does not render."""
 
     num_envs: Any = Setting(lambda count: check_int("num_envs", count, 1, MAX_ROOMS), fixed=True)
     autoreset_mode = Setting(_check_mode, fixed=True)
+    render_mode: Any = Setting(_check_no_rendering)
     opponent = Setting(opponent_policy)
     seat = Setting(lambda seat: check_int("seat", seat, 0, 1))
     numeric_infos = Setting(lambda flag: check_flag("numeric_infos", flag))
@@ -50,8 +56,7 @@ class CoinsVectorEnv(BatchFace, VectorEnv[Floats, Any, NDArray[Any]]):
         config: Config | None = None,
         **fields: Unpack[ConfigFields],
     ) -> None:
-        if render_mode is not None:
-            raise CoinsError("To render many rooms, pass vectorization_mode='sync' to make_vec.")
+        self.render_mode = render_mode
         self.num_envs, self.autoreset_mode = num_envs, autoreset_mode
         self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": []}
         self.config = configure(variant=variant, config=config, **fields)
@@ -102,16 +107,12 @@ class CoinsVectorEnv(BatchFace, VectorEnv[Floats, Any, NDArray[Any]]):
         return self._observe(rooms), rewards[:, self.seat].astype(float), ended, truncated, infos
 
     def _seeds(self, seed: int | Sequence[int | None] | None) -> Ints:
-        if seed is not None and np.ndim(np.asarray(seed, object)) == 0:
-            return seed_range(seed, self.num_envs)
-        seeds = self._next_seeds(self.num_envs)
-        if seed is not None:
-            if len(listed := np.asarray(seed, object)) != self.num_envs:
-                raise CoinsError(f"A list of seeds needs {self.num_envs}, not {len(listed)}.")
-            seeds[:] = [
-                s if one is None else check_seed(one) for s, one in zip(seeds, listed, strict=True)
-            ]
-        return seeds
+        following = self._next_seeds(self.num_envs)
+        if isinstance(seed, list | tuple | np.ndarray) and np.iterable(seed):
+            if len(seed) != self.num_envs:
+                raise CoinsError(f"A list of seeds needs {self.num_envs}, not {len(seed)}.")
+            seed = [s if one is None else one for s, one in zip(following, seed, strict=True)]
+        return following if seed is None else seeds_for(seed, self.num_envs)
 
     def _observe(self, rooms: Rooms) -> Floats:
         return np.ascontiguousarray(rooms.observe()[:, self.seat])

@@ -238,3 +238,25 @@ def test_numeric_infos_always_have_the_same_keys(face):
     keys = {"score", "pickups", "thefts", "stolen_from", "beats"}
     assert [{key for key in info if key[0] != "_"} for info in infos] == [keys] * 3
     assert np.ravel([info["beats"] for info in infos]).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("name", "value"), [("variant", "harsh"), ("theft_penalty", 5)])
+def test_a_config_field_cannot_be_assigned_to_no_effect(face, name, value):
+    with pytest.raises(AttributeError, match=rf"assign config = Config\({name}={value!r}\)"):
+        setattr(face().env, name, value)
+
+
+def test_nor_through_gymnasiums_wrappers():
+    with pytest.raises(AttributeError, match="part of the config"):
+        gymnasium.make("coins_env:Coins-v0").set_wrapper_attr("theft_penalty", 5)
+
+
+def test_a_vector_environment_cannot_be_told_to_render():
+    with pytest.raises(CoinsError, match="To render"):
+        Vector().env.render_mode = "ansi"
+
+
+@pytest.mark.parametrize("face", [Vector, Batch])
+def test_too_many_seeds_are_refused_without_listing_them(face):
+    with pytest.raises(CoinsError, match="list of seeds needs"):
+        face().reset(range(10**30))
