@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coins_env.support.arrays import Ints
+from coins_env.support.errors import CoinsError
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +31,18 @@ class Outcomes:
 
     def select(self, rows: NDArray[Any] | slice) -> Self:
         """The games that a mask, a slice or an array of indexes picks."""
-        return type(self)(*(column[rows] for column in self._columns()))
+        picked = np.arange(len(self))[rows].ravel()  # so that a slice gives a copy too
+        return type(self)(*(column[picked] for column in self._columns()))
 
     def swapped(self) -> Self:
         """The same games with seat 1 in the first place."""
-        return type(self)(*(c[:, ::-1] if c.ndim > 1 else c for c in self._columns()))
+        return type(self)(*((c[:, ::-1] if c.ndim > 1 else c).copy() for c in self._columns()))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """The games of all these, one after another."""
+        if len({part.intents.shape[2] for part in parts}) != 1:
+            raise CoinsError("join takes one or more Outcomes, all with the same max_beats.")
         return cls(*map(np.concatenate, zip(*(part._columns() for part in parts), strict=True)))
 
     def _columns(self) -> list[NDArray[Any]]:

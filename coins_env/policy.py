@@ -1,5 +1,6 @@
 """What a policy is, and what it answers with."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from coins_env.view import View
 SAY_LIMIT = 48
 NOTES_LIMIT = 300
 MEMORY_LIMIT = 2**16  # floats for each room
+_EVENT_KEYS = {"k", "t", "beat", "seat", "intent", "source", "say", "notes", "latencyMs"}
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,27 @@ class Order:
     extra: Mapping[str, Any] = field(default_factory=dict)  # more JSON for its `order` event
 
     def __post_init__(self) -> None:
+        """What a replay could not hold is refused now, and not once the game has been paid for."""
+        for name in ("source", "say", "notes"):
+            if not isinstance(text := getattr(self, name), str):
+                raise CoinsError(f"An order's {name} must be text, not {type(text).__name__}.")
+        if type(self.latency_ms) is not int:
+            object.__setattr__(self, "latency_ms", _as_json("latency_ms", self.latency_ms))
+        object.__setattr__(self, "extra", _as_json("extra", dict(self.extra)) if self.extra else {})
+        if taken := _EVENT_KEYS.intersection(self.extra):
+            raise CoinsError(f"An order's extra cannot replace the event's own {min(taken)!r}.")
         say = " ".join(self.say.strip().splitlines())
         object.__setattr__(self, "intent", Intent(check_action(self.intent, "an order")))
         object.__setattr__(self, "say", well_formed(say[:SAY_LIMIT]))
         object.__setattr__(self, "notes", well_formed(self.notes.strip()[:NOTES_LIMIT]))
+
+
+def _as_json(what: str, value: object) -> Any:
+    """A copy, which the policy no longer holds, with NumPy's numbers and arrays as Python's."""
+    try:
+        return json.loads(json.dumps(value, default=lambda array: array.tolist()))
+    except (AttributeError, TypeError, ValueError):
+        raise CoinsError(f"An order's {what} must hold only what JSON can.") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +73,8 @@ class Orders:
     def of(cls, orders: Iterable[Order], memory: NDArray[Any] | None = None) -> Self:
         """Orders that have a say, notes or a source of their own in each room."""
         details = tuple(orders)
+        if not all(isinstance(order, Order) for order in details):
+            raise CoinsError("Orders.of takes an Order for each room. Bare intents go in Orders().")
         intents = np.array([order.intent for order in details], np.int64)
         return cls(intents, details=details, memory=memory)
 
@@ -105,12 +126,13 @@ def ask(policy: Policy, view: View) -> Orders:
         if not isinstance(orders, Orders):
             raise CoinsError(f"It must return Orders, not {type(orders).__name__}.")
         intents = check_actions(orders.intents, (len(view),)).astype(np.int64)
-        if orders.details and [order.intent for order in orders.details] != intents.tolist():
+        details = Orders.of(orders.details) if orders.details else None
+        if details and details.intents.tolist() != intents.tolist():
             raise CoinsError("Its details are not those of its intents: use Orders.of.")
         memory = None if orders.memory is None else _check_memory(orders.memory, view)
     except CoinsError as error:
         raise CoinsError(f"Policy {policy.name!r} gave bad orders. {error}") from None
-    return Orders(intents, orders.source, orders.details, memory)
+    return Orders(intents, orders.source, details.details if details else (), memory)
 
 
 def _check_memory(memory: ArrayLike, view: View) -> Floats:

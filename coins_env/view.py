@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coins_env.arena import SIDE
-from coins_env.config import Config
+from coins_env.config import Config, configure
 from coins_env.engine.board import coordinates
 from coins_env.engine.layout import (
     HISTORY_BEATS,
@@ -137,7 +137,8 @@ class View:
         observation that no game could give, such as one whose totals are not its history's, is
         refused.
         """
-        config, seat, notes, records, log = json_observation.read(observation, config or Config())
+        base = configure(config=config)
+        config, seat, notes, records, log = json_observation.read(observation, base)
         luck = np.array([secrets.randbits(24) / 2**24])
         return cls(
             config, np.array([seat]), luck, (notes,), np.zeros((1, 0), np.float32), records, log

@@ -110,9 +110,9 @@ def deadline_for(timeout: float | None) -> float:
     """The deadline of a game that has `timeout` seconds from now, on the monotonic clock."""
     if timeout is None:
         return math.inf
-    if not isinstance(timeout, int | float) or not timeout > 0:
+    if not isinstance(timeout, int | float | np.integer | np.floating) or not timeout > 0:
         raise CoinsError(f"The timeout must be a number of seconds above 0, not {timeout!r}.")
-    return time.monotonic() + DEADLINE_SHARE * timeout
+    return time.monotonic() + DEADLINE_SHARE * float(timeout)
 
 
 def _side_by_side(seats: Sequence[Callable[[], Orders]], waiting: int) -> list[Orders]:

@@ -77,7 +77,10 @@ def load_policy(
     function = model if callable(model) else None
     options = ModelOptions.parse({"model": None if function else model, **model_options})
     if not isinstance(spec, str):
-        return _from_object(spec, options.identity)
+        policy = _from_object(spec, options.identity)
+        if options.identity not in (None, policy.identity):
+            raise CoinsError("identity= is for a function. A Policy or a model declares its own.")
+        return policy
     kind, target = parse_spec(spec)
     if kind == "llm":
         name, strategy = read_strategy(target)

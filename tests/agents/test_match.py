@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 
+import numpy as np
 import pytest
 
 from coins_agents import load_policy, play
@@ -130,3 +131,12 @@ def test_importing_the_package_and_its_commands_stays_light():
     code = "import sys, coins_agents.terminal.commands\n"
     code += "print({'boto3', 'httpx', 'torch'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_an_identity_that_would_not_take_effect_is_refused():
+    with pytest.raises(CoinsError, match="declares its own"):
+        load_policy(load_policy("greedy"), identity="v2")
+
+
+def test_a_timeout_may_be_one_of_numpys_numbers():
+    assert play("greedy", "honest", timeout=np.int64(600))["results"]["reason"] != "deadline"
