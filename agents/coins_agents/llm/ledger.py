@@ -113,6 +113,11 @@ class Ledger:
         self._reason: BaseException | None = None
         self._left = False
 
+    @property
+    def dollars_left(self) -> float | None:
+        """Of `max_cost`, for a ledger that goes on where this one stopped."""
+        return None if self.max_cost is None else max(self.max_cost - self._charged, 0)
+
     def __enter__(self) -> Self:
         return self
 
