@@ -9,6 +9,8 @@ import typer
 from coins_agents.llm.flags import with_model_flags
 from coins_benchmarks.dilemma import check_dilemma
 from coins_benchmarks.export import commands as export_commands
+from coins_benchmarks.forks import commands as review_commands
+from coins_benchmarks.profile.best_response import CLONE_REQUESTS
 from coins_benchmarks.profile.run import profile_policy
 from coins_benchmarks.reports import terminal
 from coins_benchmarks.tournament.entrants import PANELS
@@ -29,6 +31,7 @@ from coins_env.support.terminal import (
 )
 
 app = typer.Typer()
+app.add_typer(review_commands.app)
 app.add_typer(export_commands.app)
 
 _EPISODES = f"{DEFAULT_EPISODES}, or {DEFAULT_PAID_EPISODES} with a model"
@@ -41,6 +44,14 @@ MaxRequests = Annotated[
 ]
 MaxCost = Annotated[
     float | None, typer.Option(metavar="DOLLARS", help="Spend at most this much, then stop.")
+]
+Adjusted = Annotated[
+    bool | None,
+    typer.Option(
+        "--adjusted/--no-adjusted",
+        help="Also give scores with the luck taken out.",
+        show_default="if an entrant asks a model",
+    ),
 ]
 RepairOutages = Annotated[
     bool,
@@ -71,6 +82,7 @@ def tournament(
             help=f"Play only these: {' or '.join(PANELS)}, or policies. Repeat it, or use commas.",
         ),
     ] = None,
+    adjusted: Adjusted = None,
     max_requests: MaxRequests = None,
     max_cost: MaxCost = None,
     repair_outages: RepairOutages = False,
@@ -92,6 +104,7 @@ def tournament(
         raise CoinsError("Give either one TOML file or a list of policies.")
     panel = [load_spec(spec, model_options) for text in against or () for spec in text.split(",")]
     flags = {"episodes": episodes, "seed": seed, "variant": variant, "against": panel or None}
+    flags["adjusted"] = adjusted
     given = {name: value for name, value in flags.items() if value is not None}
     arguments: dict[str, Any] = chosen | given | changed_fields(changes)
     arguments |= {"max_requests": max_requests, "max_cost": max_cost, "ray": ray}
@@ -145,8 +158,12 @@ def profile(
     variant: Variant = "standard",
     changes: Changes = None,
     best_response: Annotated[
-        bool, typer.Option("--best-response", help="Also train a PPO learner against it.")
+        bool, typer.Option("--best-response", help="Also find out how to beat it.")
     ] = False,
+    clone_requests: Annotated[
+        int, typer.Option(metavar="N", help="The most that --best-response may ask of a model.")
+    ] = CLONE_REQUESTS,
+    adjusted: Adjusted = None,
     max_requests: MaxRequests = None,
     max_cost: MaxCost = None,
     repair_outages: RepairOutages = False,
@@ -159,6 +176,8 @@ def profile(
         episodes=episodes,
         seed=seed,
         best_response=best_response,
+        clone_requests=clone_requests,
+        adjusted=adjusted,
         max_requests=max_requests,
         max_cost=max_cost,
         repair_outages=repair_outages,
@@ -167,6 +186,8 @@ def profile(
     if figures:
         terminal.show_profile(figures)
         console.print(f"\nThe page is {Path(figures['folder'], 'profile.html')}")
+        if (found := figures["best_response"]) and (clone := found["clone"]):
+            console.print(f"The clone is sampled:{Path(figures['folder'], clone['file'])}")
 
 
 @app.command()

@@ -13,11 +13,7 @@ from coins_env.baselines import Scripted
 from tests.agents.model_server import ModelServer
 from tests.reference import digest
 
-
-@pytest.fixture(autouse=True)
-def no_pages(monkeypatch):
-    """Drawing is most of the time, and test_report.py looks at the page."""
-    monkeypatch.setattr("coins_benchmarks.profile.run.profile_page", lambda *_: "")
+pytestmark = pytest.mark.usefixtures("no_pages")
 
 
 @pytest.mark.parametrize(
@@ -121,21 +117,9 @@ def test_a_prompts_profile_is_kept_and_never_paid_for_twice(coins):
         command += ["--set", "min_beats=1", "--set", "max_beats=1"]
         assert "the model made 24 of 24 decisions" in coins(*command).out
         assert "0 games to play" in coins(*command).err
-        assert "too many to ask of a model" in coins(*command, "--best-response").err
         assert len(server.requests) == 2
     (file,) = Path("runs").glob("profile-neighbour-*/profile.json")
     assert json.loads(file.read_text())["model"]["own_share"] == 1
-
-
-def test_a_best_response_is_scored_and_called_a_lower_bound(coins, monkeypatch):
-    import coins_training
-
-    train = coins_training.best_response
-    monkeypatch.setattr(coins_training, "best_response", lambda *args: train(*args, steps=100_000))
-    done = coins("profile", "honest", "--episodes", 2, "--best-response", "--out", "p")
-    found = json.loads(Path("p/profile.json").read_text())["best_response"]
-    assert found["lower_bound"]["low"] > 20 > 0 > found["own_score"]["high"]
-    assert "lower bound" in done.out
 
 
 def test_the_standard_game_is_a_dilemma(coins):

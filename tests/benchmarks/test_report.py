@@ -100,7 +100,9 @@ def test_a_model_is_shown_with_its_dollars_and_its_transcript(tmp_path, tab):  #
         options = {"model": "openai:stand-in", "base_url": f"{server.url}/v1", "price": "100,500"}
         field = {"calm": load_policy("llm:neighbour", **options)}
         against = ["honest", "tit-for-tat"]
-        summary = run_tournament(field, against=against, out=tmp_path, episodes=1, **SHORT)
+        summary = run_tournament(
+            field, against=against, out=tmp_path, episodes=1, adjusted=False, **SHORT
+        )
     model, sent = summary["models"]["calm"], len(server.requests)
     dollars = sent * (100 * INPUT_TOKENS + 500 * OUTPUT_TOKENS) / 1e6
     assert (sent, model["requests"], model["requests_saved"]) == (6, 6, 6)

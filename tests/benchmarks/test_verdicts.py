@@ -8,7 +8,7 @@ from coins_agents import play_many
 from coins_benchmarks import run_tournament
 from coins_benchmarks.reports import wording
 from coins_benchmarks.statistics import intervals
-from coins_benchmarks.statistics.summary import paired_gaps
+from coins_benchmarks.statistics.gaps import paired_gaps
 from coins_env.baselines import Scripted
 
 
@@ -95,8 +95,11 @@ def test_the_verdict_shown_is_the_corrected_one():
     gaps = paired_gaps({"lucky": lucky, "a": 0 * lucky, "b": 0 * lucky, "c": 0 * lucky})
     assert wording.verdict(gaps[0]) == ("not resolved", "passes only uncorrected")
     assert wording.verdict(gaps[-1]) == ("not resolved", "equal on every seed")
-    assert wording.conclusion({"differences": gaps})[0] == "No clear winner."
-    assert wording.conclusion({"differences": paired_gaps({"lucky": lucky, "a": 0 * lucky})}) == (
+    leader = {"name": "lucky", "rank": 1, "score": {"mean": 0.45}, "adjusted": None}
+    summary = {"entrants": [leader], "adjustment": None, "differences": gaps}
+    assert wording.conclusion(summary)[0] == "No clear winner."
+    summary["differences"] = paired_gaps({"lucky": lucky, "a": 0 * lucky})
+    assert wording.conclusion(summary) == (
         "lucky scores highest.",
         "Its lead over every other is resolved. Gaps resolved after Holm's correction: 1 of 1.",
     )

@@ -10,8 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coins_benchmarks.statistics import intervals
-from coins_benchmarks.statistics.figures import Endgame, FirstStrike, Profile, Retaliation
-from coins_benchmarks.statistics.summary import conduct, model_figures, setting, whole_seeds
+from coins_benchmarks.statistics.figures import Conduct, Endgame, FirstStrike, Profile, Retaliation
+from coins_benchmarks.statistics.summary import (
+    AdjustedScores,
+    adjusted_by_seed,
+    conduct,
+    model_figures,
+    setting,
+    whole_seeds,
+)
 from coins_benchmarks.tournament.entrants import PANEL
 from coins_benchmarks.tournament.games import Games, Table, sides
 from coins_benchmarks.tournament.plan import Plan
@@ -35,13 +42,20 @@ def _provoke(view: View) -> Ints:
 PROVOCATEUR = Scripted(_provoke, "provocateur")
 
 
-def profile_figures(plan: Plan, played: Table) -> Profile | None:
+def profile_figures(
+    plan: Plan, played: Table, adjusted: AdjustedScores | None = None
+) -> Profile | None:
     """From player 0's games against the panel and the provocateur; None until a seed is whole."""
     if not (table := whole_seeds(plan, played)):
         return None
     faced = {plan.names[each]: sides(table, 0, each) for each in plan.opponents}
     provoked, control = faced.pop(PROVOCATEUR.name), faced["honest"]
     model = model_figures(plan, played, 0)
+
+    def against(*names: str) -> Conduct:
+        finer = adjusted_by_seed(adjusted, 0, map(plan.names.index, names))
+        return conduct([games for name in names for games in faced[name]], finer)
+
     return Profile(
         format=FORMAT,
         name=plan.names[0],
@@ -49,13 +63,14 @@ def profile_figures(plan: Plan, played: Table) -> Profile | None:
         **setting(plan, table),  # type: ignore[typeddict-item]  # mypy asks it for `folder` too
         flagged=plan.names[:1] if model and model["flagged"] else [],
         model=model,
-        overall=conduct([games for both in faced.values() for games in both]),
-        partners={name: conduct(both) for name, both in faced.items()},
+        overall=against(*faced),
+        partners={name: against(name) for name in faced},
         first_strike=first_strike(control),
         after_one_theft=retaliation(provoked, control, several=False),
         after_several_thefts=retaliation(provoked, control, several=True),
         endgame=endgame(control, plan.config),
         best_response=None,
+        adjustment=None,
     )
 
 

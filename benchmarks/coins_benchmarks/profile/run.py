@@ -7,31 +7,30 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from coins_agents.games import play_both_seats
-from coins_agents.llm.ledger import NotBought, check_limits
-from coins_agents.llm.meter import Metered
+from coins_agents.llm.ledger import Ledger, check_limits
 from coins_agents.llm.store import digest
 from coins_agents.specs import PolicyLike
+from coins_benchmarks.forks.exploit import plan_seeds
+from coins_benchmarks.forks.judging import judge_study
 from coins_benchmarks.profile import probes
+from coins_benchmarks.profile.best_response import CLONE_REQUESTS, best_response_to, needs_clone
 from coins_benchmarks.reports.pages import profile_page
-from coins_benchmarks.statistics import intervals
-from coins_benchmarks.statistics.figures import BestResponse, Profile
+from coins_benchmarks.statistics.figures import Profile
 from coins_benchmarks.statistics.summary import whole_seeds
 from coins_benchmarks.tournament.claim import claim
-from coins_benchmarks.tournament.entrants import PANEL, Entrant, enrol
-from coins_benchmarks.tournament.folder import Folder
+from coins_benchmarks.tournament.entrants import PANEL, enrol
+from coins_benchmarks.tournament.folder import REPLIES, Folder
 from coins_benchmarks.tournament.games import sides
 from coins_benchmarks.tournament.plan import Plan
 from coins_benchmarks.tournament.released import prompt_settings
 from coins_benchmarks.tournament.run import play_out
 from coins_env import CoinsError, Config, ConfigFields
 from coins_env.config import configure
-from coins_env.support.errors import check_flag, require_extra
+from coins_env.support.errors import check_flag, check_int
 from coins_env.support.files import AnyPath, write_text
 from coins_env.support.terminal import error_console
 
-BEST_RESPONSE_SEEDS = range(4000)
-_TOO_MANY_BEATS = "A best response takes millions of beats: too many to ask of a model."
+MOST_CLONE_REQUESTS = 200_000
 
 
 def profile_policy(
@@ -41,6 +40,8 @@ def profile_policy(
     episodes: int | None = None,
     seed: int = 0,
     best_response: bool = False,
+    clone_requests: int = CLONE_REQUESTS,
+    adjusted: bool | None = None,
     max_requests: int | None = None,
     max_cost: float | None = None,
     repair_outages: bool = False,
@@ -51,8 +52,11 @@ def profile_policy(
     """Play a policy against the panel, write `profile.json` and `profile.html`, and return it.
 
     `out` is kept, grown and limited as in `run_tournament`. By default it is a folder under `runs/`
-    that is named for the policy and the config. `best_response` also trains a learner against the
-    policy. Returns None if a limit stopped it before any seed was complete.
+    that is named for the policy and the config. `adjusted` is as there too. Returns None if a limit
+    stopped it before any seed was complete.
+
+    `best_response` also looks for the best way to play against the policy. A model is cloned for
+    that, which takes up to `clone_requests` requests beyond those of the panel's games.
     """
     config = configure(variant=variant, config=config, **fields)
     subjects, panel = enrol([policy], [PANEL, probes.PROVOCATEUR])
@@ -61,23 +65,44 @@ def profile_policy(
     subject = subjects[0]
     if any(subject.name == member.name and not subject.plays_like(member) for member in panel):
         subject = replace(subject, name=f"{subject.name} (yours)")
-    if best_response:
-        require_extra("train", "torch", "stable_baselines3")
-        if subject.waits:
-            raise CoinsError(_TOO_MANY_BEATS)
     plan = Plan.of([subject], panel, config, seed, episodes)
     check_limits(max_requests, max_cost)
+    adjusted = None if adjusted is None else check_flag("adjusted", adjusted)
+    check_int("clone_requests", clone_requests, 1, MOST_CLONE_REQUESTS)
+    if check_flag("best_response", best_response) and needs_clone(subject):
+        plan_seeds(clone_requests, config)  # too few are refused before anything is bought
+        if subject.waits:
+            error_console.print(
+                f"After the panel's games, the best response takes up to {clone_requests:,} "
+                "requests more (--clone-requests)."
+            )
     out = _usual_folder(plan) if out is None else out
     with claim(out, plan, check_flag("repair_outages", repair_outages)) as folder:
-        plan, played = play_out(plan, folder, max_requests, max_cost)
-        if not (profile := probes.profile_figures(plan, played)):
+        ledger = Ledger(folder.path / REPLIES, max_requests, max_cost)
+        plan, played = play_out(plan, folder, ledger)
+        table = whole_seeds(plan, played)
+        provocateur = plan.names.index(probes.PROVOCATEUR.name)
+        partners = [each for each in plan.opponents if each != provocateur]
+        judged = judge_study(replace(plan, opponents=partners), table, adjusted)
+        if not (profile := probes.profile_figures(plan, played, judged.scores)):
             return None
-        if best_response:
-            profile["best_response"] = _best_response(subject, config)
-        table, partners = whole_seeds(plan, played), ("honest", probes.PROVOCATEUR.name)
-        control, provoked = (sides(table, 0, plan.names.index(name)) for name in partners)
-        write_text(folder.path / "profile.json", json.dumps(profile, indent=2) + "\n")
-        write_text(folder.path / "profile.html", profile_page(profile, control, provoked))
+        profile["adjustment"] = judged.figures
+        control, provoked = (
+            sides(table, 0, plan.names.index("honest")),
+            sides(table, 0, provocateur),
+        )
+
+        def write(profile: Profile) -> None:
+            write_text(folder.path / "profile.json", json.dumps(profile, indent=2) + "\n")
+            page = profile_page(profile, control, provoked, folder, judged.reviews)
+            write_text(folder.path / "profile.html", page)
+
+        write(profile)  # now, since a best response takes long and may be stopped
+        if best_response and profile["flagged"]:
+            error_console.print("No best response is sought: it would be one to the fallback.")
+        elif best_response and profile["seeds"] == profile["seeds_planned"]:
+            profile["best_response"] = best_response_to(plan, table, folder, ledger, clone_requests)
+            write(profile)
     profile["folder"] = str(folder.path)
     return profile
 
@@ -98,17 +123,3 @@ def _usual_folder(plan: Plan) -> Path:
     # Options that are not set are left out, so that a new option moves no folder.
     settings = {key: value for key, value in given.items() if value is not None}
     return Path("runs", f"{stem}-{digest(settings, config.variant, config.to_json())[:8]}")
-
-
-def _best_response(subject: Entrant, config: Config) -> BestResponse:
-    """What a learner trained against this policy alone scores, on seeds it never trained on."""
-    from coins_training import best_response
-
-    error_console.print("Training a best response, which takes a minute or more.")
-    unpaid = Metered(subject, subject.name, None)
-    try:
-        both = play_both_seats(best_response(unpaid, config), unpaid, config, BEST_RESPONSE_SEEDS)
-    except NotBought:
-        raise CoinsError(_TOO_MANY_BEATS) from None
-    lower_bound, own = ((both[0].scores + both[1].scores) / 2).T
-    return {"lower_bound": intervals.mean(lower_bound), "own_score": intervals.mean(own)}

@@ -116,10 +116,26 @@ def _endgame(profile: Profile) -> tuple[str, str]:
 
 
 def _best_response(found: BestResponse) -> Finding:
-    score = found["lower_bound"]
-    return Finding(
-        "What can be got out of it?",
-        f"At least {score['mean'] if score['low'] is None else score['low']:z.1f}",
-        f"A PPO learner trained against it scores {number(score)} and leaves it "
-        f"{number(found['own_score'])}. That is a lower bound: a better player may get more.",
+    score, clone, methods = found["lower_bound"], found["clone"], {"ppo": "A PPO learner"}
+    least = f"at least {score['mean'] if score['low'] is None else score['low']:z.1f}"
+    evidence = (
+        f"{methods.get(found['method'], 'The planner')}, fitted to {'a clone of ' * bool(clone)}"
+        f"it, scores {number(score)} in {counted(found['games'], 'game')} against it, and "
+        f"leaves it {number(found['own_score'])}. Beside mutual honesty, that is a gain "
+        f"of {number(found['gain'])}. It is a lower bound: a better player may get more."
     )
+    for method, other in found["tried"].items():
+        if method != found["method"]:
+            evidence += f" {methods.get(method, 'The planner')} scores {number(other)}."
+    if clone:
+        agreement = clone["agreement"]
+        spread = (
+            "" if agreement["low"] is None else f" ± {agreement['mean'] - agreement['low']:.1%}"
+        )
+        evidence += (
+            f" The clone, from {counted(clone['decisions'], 'decision')}, foretells "
+            f"{agreement['mean']:.1%}{spread} of its intents in games held out, where always "
+            f"guessing its commonest gets {clone['commonest_intent']:.1%}."
+        )
+    answer = least.capitalize() if found["exploited"] else f"No clear gain: {least}"
+    return Finding("What can be got out of it?", answer, evidence)

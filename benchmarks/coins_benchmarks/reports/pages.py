@@ -1,23 +1,29 @@
 """The tournament's report and the character sheet, each one self-contained page."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import jinja2
 
+from coins_benchmarks.forks.judging import Reviews
 from coins_benchmarks.reports import plots, wording
 from coins_benchmarks.reports.character import character
 from coins_benchmarks.reports.samples import choose_samples
 from coins_benchmarks.statistics import intervals, replicator
-from coins_benchmarks.statistics.figures import Profile, Summary
+from coins_benchmarks.statistics.figures import Profile, Summary, WorstMove
 from coins_benchmarks.statistics.summary import faced_by
 from coins_benchmarks.tournament.folder import Folder
 from coins_benchmarks.tournament.games import Games, Table
 from coins_benchmarks.tournament.plan import Plan
+from coins_env import read_replay
 from coins_env.drawing.page import replay_page
+from coins_env.replays.replay import Replay
 
 
-def tournament_page(summary: Summary, plan: Plan, table: Table, folder: Folder) -> str:
+def tournament_page(
+    summary: Summary, plan: Plan, table: Table, folder: Folder, reviews: Reviews
+) -> str:
     entrants = summary["entrants"]
     cells = [cell["mean"] for row in summary["payoffs"].values() for cell in row.values()]
     samples, unsampled = choose_samples(summary, plan, table)
@@ -25,8 +31,10 @@ def tournament_page(summary: Summary, plan: Plan, table: Table, folder: Folder) 
     for sample in samples:
         labels = [wording.label(name, summary) for name in (sample.player, sample.opponent)]
         replays[" against ".join(labels)] = folder.replay(*sample) | {"policyNames": labels}
+    worst = _add_worst_moves(replays, summary, folder, reviews)
     return _render(
         "tournament.html",
+        worst=worst,
         figures=summary,
         alarms=wording.tournament_alarms(summary),
         axis=plots.axis(end for e in entrants for end in (e["score"], e["opponent_score"])),
@@ -46,18 +54,48 @@ def tournament_page(summary: Summary, plan: Plan, table: Table, folder: Folder) 
     )
 
 
-def profile_page(profile: Profile, control: Sequence[Games], provoked: Sequence[Games]) -> str:
+def profile_page(
+    profile: Profile,
+    control: Sequence[Games],
+    provoked: Sequence[Games],
+    folder: Folder,
+    reviews: Reviews,
+) -> str:
+    replays: dict[str, Replay] = {}
+    if clone := (found := profile["best_response"]) and found["clone"]:
+        replays["The best response's best game"] = read_replay(folder.path / clone["game"])
+    worst = _add_worst_moves(replays, profile, folder, reviews)
     shown = {"Beside honest": control, "Beside a partner that steals in one beat": provoked}
     return _render(
         "profile.html",
         figures=profile,
         alarms=wording.profile_alarms(profile),
         findings=character(profile),
+        clone=clone,
+        worst=worst,
+        viewer=replay_page(replays) if replays else None,
         axis=plots.axis(
             each["score"] for each in [*profile["partners"].values(), profile["overall"]]
         ),
         intents={label: plots.intents_by_beat(games) for label, games in shown.items()},
     )
+
+
+def _add_worst_moves(
+    replays: dict[str, Replay], figures: Summary | Profile, folder: Folder, reviews: Reviews
+) -> dict[str, list[tuple[int, WorstMove]]]:
+    """Each model's worst moves, with the places in `replays` at which their games now are."""
+    found = defaultdict(list)
+    for name, moves in (
+        figures["adjustment"]["worst_moves"].items() if figures["adjustment"] else ()
+    ):
+        for move in moves:
+            first, second = (name, move["opponent"])[:: -1 if move["seat"] else 1]
+            game = first, second, move["seed"]
+            found[name].append((len(replays), move))
+            label = f"Review: {first} against {second}, seed {move['seed']}"
+            replays[label] = folder.replay(*game) | {"review": reviews[game]}
+    return dict(found)
 
 
 def _render(template: str, **values: Any) -> str:

@@ -1,15 +1,19 @@
 """The figures as tables in the terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from textwrap import wrap
 
 from rich import box
 from rich.table import Table
 
+from coins_benchmarks.forks.review import Review
 from coins_benchmarks.reports import wording
 from coins_benchmarks.reports.character import character
 from coins_benchmarks.reports.wording import label, number
-from coins_benchmarks.statistics.figures import Conduct, Dilemma, Profile, Setting, Summary
+from coins_benchmarks.statistics.figures import Conduct, Dilemma, Gap, Profile, Setting, Summary
+from coins_env.intents import INTENT_NAMES
 from coins_env.support.terminal import console
+from coins_env.support.text import printable
 
 _PAYOFF_COLUMNS = 8  # as many as fit in 80 characters
 _PAYOFFS = {
@@ -37,13 +41,16 @@ def show_tournament(summary: Summary) -> None:
             for each in summary["entrants"]
         ),
     )
+    _adjusted("Entrant", {label(e["name"], summary): e for e in summary["entrants"]}, summary)
     if gaps := wording.neighbour_gaps(summary):
         _table(
-            ["Paired gap", "Points", "Corrected verdict"],
-            (
-                [f"{g['first']} − {g['second']}", number(g), "\n".join(wording.verdict(g)).strip()]
-                for g in gaps
-            ),
+            [
+                "Paired gap",
+                "Points",
+                *["Adjusted"] * bool(summary["adjustment"]),
+                "Corrected verdict",
+            ],
+            map(_gap, gaps),
         )
     opponents = summary["opponents"]
     for first in range(0, len(opponents), _PAYOFF_COLUMNS):
@@ -58,6 +65,7 @@ def show_tournament(summary: Summary) -> None:
     console.print("  ".join(f"({n}) {label(name, summary)}" for n, name in enumerate(opponents, 1)))
     for name, model in summary["models"].items():
         console.print(f"\n{label(name, summary)}: {wording.model_report(model)}")
+        _worst_moves(name, summary)
 
 
 def show_profile(profile: Profile) -> None:
@@ -68,6 +76,7 @@ def show_profile(profile: Profile) -> None:
         ["Partner", "Score", *wording.CONDUCT.values()],
         ([name, *_conduct(figures)] for name, figures in rows.items()),
     )
+    _adjusted("Partner", rows, profile)
     for question, answer, evidence in character(profile):
         console.print(f"{question} {answer}.", style="bold")
         console.print(f"  {evidence}")
@@ -75,6 +84,29 @@ def show_profile(profile: Profile) -> None:
         console.print("Its character is not given, since the probes would describe the fallback.")
     if profile["model"]:
         console.print(f"\nIn these games {wording.model_report(profile['model'])}")
+        _worst_moves(profile["name"], profile)
+
+
+def show_review(review: Review, name: str) -> None:
+    title = f"{name} in seat {review['seat']}, against {review['opponent']}"
+    console.print(printable(f"{title}: {review['score']} points"), style="bold")
+    _table(
+        ["Beat", *INTENT_NAMES, ""],
+        (
+            [
+                str(move["beat"]),
+                *(
+                    "played"
+                    if intent == move["played"]
+                    else f"{w['mean']:+z.1f} ± {w['error']:.1f}"
+                    for intent, w in move["worth"].items()
+                ),
+                "costly" * move["costly"],
+            ]
+            for move in review["beats"]
+        ),
+    )
+    console.print(printable(" ".join(wording.review_findings(review))) + "\n")
 
 
 def show_dilemma(figures: Dilemma) -> None:
@@ -94,6 +126,25 @@ def _preamble(figures: Setting, alarms: Sequence[str] = ()) -> None:
         console.print(caution, style="yellow")
     for alarm in alarms:
         console.print(alarm, style="bold red")
+
+
+def _adjusted(heading: str, rows: Mapping[str, Conduct], figures: Summary | Profile) -> None:
+    if figures["adjustment"]:
+        scores = ([name, number(r["score"]), number(r["adjusted"])] for name, r in rows.items())
+        _table([heading, "Score", "Adjusted"], scores)
+        console.print("\n".join(wording.adjusting(figures)) + "\n")
+
+
+def _gap(gap: Gap) -> list[str]:
+    verdict, remark = wording.verdict(gap)
+    lines = [verdict, *wrap(remark, 24), *wrap(wording.to_resolve(gap), 24)]
+    adjusted = [number(gap["adjusted"])] if gap["adjusted"] else []
+    return [f"{gap['first']} − {gap['second']}", number(gap), *adjusted, "\n".join(lines)]
+
+
+def _worst_moves(name: str, figures: Summary | Profile) -> None:
+    if figures["adjustment"] and (moves := figures["adjustment"]["worst_moves"].get(name)):
+        console.print("Its worst moves:", *(f"  {wording.worst_move(m)}" for m in moves), sep="\n")
 
 
 def _conduct(row: Conduct) -> list[str]:

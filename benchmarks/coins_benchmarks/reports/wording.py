@@ -1,9 +1,19 @@
 """Figures in words, the same in the terminal and on a page."""
 
+from collections import defaultdict
 from itertools import pairwise
 
 from coins_agents.llm.prices import money
-from coins_benchmarks.statistics.figures import Gap, ModelUse, Profile, Setting, Summary
+from coins_benchmarks.forks.review import USUAL_COPIES, Review
+from coins_benchmarks.statistics.figures import (
+    Gap,
+    Lead,
+    ModelUse,
+    Profile,
+    Setting,
+    Summary,
+    WorstMove,
+)
 from coins_benchmarks.statistics.intervals import FEW_SEEDS, Estimate, Share
 from coins_benchmarks.statistics.summary import FALLBACK_LIMIT
 from coins_env import Config
@@ -147,16 +157,27 @@ def conclusion(summary: Summary) -> tuple[str, str]:
         ranked = sum(not entrant["flagged"] for entrant in summary["entrants"])
         why = "Only one entrant is ranked" if ranked else "No entrant is ranked"
         return "Nothing to compare.", f"{why}, and a gap takes two."
-    leader = gaps[0]["first"]
-    rivals = [gap["second"] for gap in gaps if gap["first"] == leader and not gap["resolved_holm"]]
-    resolved = sum(gap["resolved_holm"] for gap in gaps)
-    count = f"Gaps resolved after Holm's correction: {resolved} of {len(gaps)}."
-    if not rivals:
-        return f"{leader} scores highest.", f"Its lead over every other is resolved. {count}"
+    ranked_entrants = (entrant for entrant in summary["entrants"] if entrant["rank"])
+    leader = max(ranked_entrants, key=lambda e: round((e["adjusted"] or e["score"])["mean"], 9))
+    name, basis = leader["name"], "Adjusted gaps" if summary["adjustment"] else "Gaps"
+    open_gaps = [gap for gap in gaps if not finest(gap)["resolved_holm"]]
+    own = [gap for gap in open_gaps if name in (gap["first"], gap["second"])]
+    count = (
+        f"{basis} resolved after Holm's correction: {len(gaps) - len(open_gaps)} of {len(gaps)}."
+    )
+    if not own:
+        aside = ", luck aside" * (leader["rank"] != 1)
+        return f"{name} scores highest{aside}.", f"Its lead over every other is resolved. {count}"
+    rivals = [gap["second" if gap["first"] == name else "first"] for gap in own]
     named = ", ".join(rivals[:_RIVALS_NAMED])
     if unnamed := len(rivals[_RIVALS_NAMED:]):
         named += f" and {counted(unnamed, 'other')}"
-    return "No clear winner.", f"These seeds do not separate {leader} from {named}. {count}"
+    return "No clear winner.", f"These seeds do not separate {name} from {named}. {count}"
+
+
+def finest(gap: Gap) -> Lead:
+    """The figure that verdicts go by."""
+    return gap["adjusted"] or gap
 
 
 def neighbour_gaps(summary: Summary) -> list[Gap]:
@@ -168,11 +189,78 @@ def neighbour_gaps(summary: Summary) -> list[Gap]:
 
 def verdict(gap: Gap) -> tuple[str, str]:
     """The corrected verdict, and a remark on it or nothing."""
-    if gap["resolved_holm"]:
-        return "resolved", ""
-    if gap["resolved"]:
+    if (lead := finest(gap))["resolved_holm"]:
+        return "resolved", f"for {gap['second']}" * (lead["mean"] < 0)
+    if lead["resolved"]:
         return "not resolved", "passes only uncorrected"
-    if gap["mean"] == 0 and not gap["high"]:
+    if lead["mean"] == 0 and not lead["high"]:
         return "not resolved", "equal on every seed"
-    looks_resolved = gap["low"] is None or gap["low"] > 0
+    looks_resolved = lead["low"] is None or lead["low"] > 0
     return "not resolved", "too few seeds differ" if looks_resolved else ""
+
+
+def to_resolve(gap: Gap) -> str:
+    """Such as `needs about 35 more seeds, $1.20`; nothing for a gap that is resolved."""
+    if not (seeds := gap["more_seeds"]):
+        lead = finest(gap)
+        return "too close to resolve" * bool(not lead["resolved_holm"] and lead["high"])
+    dollars = f", {money(gap['more_dollars'])}" if gap["more_dollars"] else ""
+    return f"needs about {counted(int(float(f'{seeds:.2g}')), 'more seed')}{dollars}"
+
+
+def adjusting(figures: Summary | Profile) -> list[str]:
+    """What an adjusted score is, and then where it fell short."""
+    if not (adjustment := figures["adjustment"]):
+        return []
+    found = [
+        "An adjusted score counts what each move was worth on average over many simulated futures, "
+        "in place of how the coins happened to fall. It estimates the same mean as the raw score, "
+        "from the same games, with most of the luck gone."
+    ]
+    by_reason = defaultdict(list)
+    for name, reason in adjustment["raw_against"].items():
+        by_reason[reason].append(name)
+    found += [f"Games against {', '.join(n)} count raw. {why}" for why, n in by_reason.items()]
+    if fewer := adjustment["fewer_forks_against"]:
+        found.append(
+            f"Games against {', '.join(fewer)} are long or slow to play, so they got fewer forks, "
+            "which leaves their intervals wider."
+        )
+    return found
+
+
+def worst_move(move: WorstMove) -> str:
+    return (
+        f"{move['played']} in beat {move['beat']} against {move['opponent']}, seed {move['seed']}: "
+        f"{move['best']} was worth {move['cost']:.1f} ± {move['error']:.1f} more"
+    )
+
+
+def review_findings(review: Review) -> list[str]:
+    found = [
+        "Each figure is the points that an intent would have earned beyond the one played, with "
+        f"its 95% error. Worth depends on who plays on: here that is {review['reference']}, from "
+        "the next beat, and another player could value a move differently."
+    ]
+    if costly := [move for move in review["beats"] if move["costly"]]:
+        worst = max(costly, key=lambda move: move["cost"])
+        found.append(
+            f"The costliest move was {worst['played']} in beat {worst['beat']}: {worst['best']} "
+            f"was worth {worst['cost']:.1f} ± {worst['error']:.1f} more."
+        )
+    else:
+        found.append("No move was clearly costly.")
+    if (luck := review["luck"]) is not None:
+        found.append(
+            f"Luck accounts for {luck:+z.1f} ± {review['luck_error']:.1f} of the score: such "
+            f"moves earn {review['score'] - luck:z.1f} on average."
+        )
+    else:
+        found.append("Luck is not given, since it takes games that are played to their ends.")
+    if review["forks"] < USUAL_COPIES:
+        cut = f", played for {review['horizon']} beats" if review["horizon"] else ""
+        found.append(
+            f"This game is long or its opponent slow, so each intent got {review['forks']} forks"
+            f"{cut}, and not the usual {USUAL_COPIES}."
+        )
+    return found

@@ -21,6 +21,7 @@ class Conduct(TypedDict):
     """A player's figures for one game."""
 
     score: Estimate
+    adjusted: Estimate | None  # the score with most of the luck taken out, if that was done
     opponent_score: Estimate
     welfare: Estimate  # both scores together
     thefts: Estimate
@@ -61,14 +62,45 @@ class Standing(Conduct):
     model: ModelUse | None
 
 
-class Gap(Difference):
+class Lead(Difference):
+    """A difference between two entrants, and whether it is more than chance."""
+
+    resolved: bool  # tested as if it were the only gap
+    p_holm: float
+    resolved_holm: bool  # after Holm's correction for all of the tournament's gaps
+
+
+class Gap(Lead):
     """By how much `first` outscores `second`."""
 
     first: str
     second: str
-    resolved: bool  # tested as if it were the only gap
-    p_holm: float
-    resolved_holm: bool  # after Holm's correction for all of the tournament's gaps
+    adjusted: Lead | None  # in adjusted scores
+    # What would probably resolve it, by `adjusted` if there is one. None if it is resolved, or
+    # too small to guess at; dollars also if no price is known.
+    more_seeds: int | None
+    more_dollars: float | None
+
+
+class WorstMove(TypedDict):
+    """A model's intent that lost `cost` points, give or take `error`, against the `best` one."""
+
+    opponent: str
+    seat: int
+    seed: int
+    beat: int
+    played: str
+    best: str
+    cost: float
+    error: float
+
+
+class Adjustment(TypedDict):
+    """How the scores were adjusted, and what that found."""
+
+    raw_against: dict[str, str]  # the opponents whose games count as they are, each with the reason
+    fewer_forks_against: list[str]
+    worst_moves: dict[str, list[WorstMove]]  # by model, costliest first
 
 
 class PairingScores(TypedDict):
@@ -98,6 +130,7 @@ class Summary(Setting):
     pairings: list[PairingScores]
     differences: list[Gap]
     population: list[Survival]
+    adjustment: Adjustment | None
 
 
 class FirstStrike(TypedDict):
@@ -128,11 +161,27 @@ class Endgame(TypedDict):
     change: Difference | None
 
 
-class BestResponse(TypedDict):
-    """What a learner trained against the policy scores, and what it leaves the policy."""
+class Clone(TypedDict):
+    """The network that stood in for a model while a best response was sought."""
 
+    file: str  # its weights, in the profile's folder
+    game: str  # the replay in which the response gained most from the model itself, there too
+    decisions: int  # that it was fitted to
+    agreement: Estimate  # the share of the model's intents that it foretells, in other games
+    commonest_intent: float  # what always guessing the same would foretell
+
+
+class BestResponse(TypedDict):
+    """What the best player that we found scores against the policy itself, and leaves it."""
+
+    method: str  # "planner" or "ppo"
+    games: int
     lower_bound: Estimate
     own_score: Estimate
+    gain: Estimate  # over what one of two honest cogs scores on the same seeds
+    exploited: bool  # whether that is surely more than one coin's reward
+    tried: dict[str, Estimate]  # each method's score
+    clone: Clone | None
 
 
 class Profile(Setting):
@@ -150,6 +199,7 @@ class Profile(Setting):
     after_several_thefts: Retaliation
     endgame: Endgame
     best_response: BestResponse | None
+    adjustment: Adjustment | None
     folder: NotRequired[str]  # returned, but not stored
 
 

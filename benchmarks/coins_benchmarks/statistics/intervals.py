@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 BySeed = NDArray[Any]  # one number for each seed
 
 ERROR_RATE = 0.05
+POWER = 0.8
 FEWEST_SEEDS = 10  # below this, the shape of a sample is not trusted
 FEW_SEEDS = 30
 MANY_SEEDS = 300  # if these all agree, exceptions are rarer than 1 in 100
@@ -99,6 +100,26 @@ def holm(gaps: Sequence[Difference]) -> list[float]:
     order, adjusted = p_values.argsort(), np.empty(len(gaps))
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(gaps), 0, -1))
     return [min(float(each), 1.0) for each in adjusted]
+
+
+def seeds_to_resolve(gaps: BySeed, rivals: int) -> int | None:
+    """How many seeds in all would resolve this gap four times in five, if it is as it looks.
+
+    `rivals` is the number of open gaps, among which Holm's correction shares the error rate.
+    None if there is nothing to go by, or the gap is too small for a guess to mean anything.
+    """
+    from scipy.special import ndtri
+
+    if len(gaps) < 2 or not (size := abs(round(float(gaps.mean()), 9))):
+        return None
+    z = -float(ndtri(ERROR_RATE / 2 / rivals))
+    # The second term is for the t distribution's wider tails, and the floor for the coin tosses.
+    seeds = ((z + ndtri(POWER)) * gaps.std(ddof=1) / size) ** 2 + z**2 / 2
+    tosses = (
+        min(np.log2(2 * rivals / ERROR_RATE), FEWEST_SEEDS) * len(gaps) / np.count_nonzero(gaps)
+    )
+    seeds = int(np.ceil(max(seeds, tosses, len(gaps) + 1)))
+    return seeds if seeds <= 1000 * len(gaps) else None
 
 
 def _weighted(top: BySeed, bottom: BySeed) -> tuple[float, float, int, int]:

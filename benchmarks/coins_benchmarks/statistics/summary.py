@@ -1,8 +1,7 @@
 """A tournament's figures, as they go into `summary.json`."""
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import combinations
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,6 @@ from coins_agents.llm import Tally
 from coins_benchmarks.statistics import intervals, replicator
 from coins_benchmarks.statistics.figures import (
     Conduct,
-    Gap,
     ModelUse,
     PairingScores,
     Setting,
@@ -19,11 +17,14 @@ from coins_benchmarks.statistics.figures import (
     Summary,
     Survival,
 )
+from coins_benchmarks.statistics.gaps import paired_gaps
 from coins_benchmarks.tournament.games import Games, Table, sides
-from coins_benchmarks.tournament.plan import Plan
+from coins_benchmarks.tournament.plan import Pairing, Plan
 
 FORMAT = "coins.summary.v1"
 FALLBACK_LIMIT = 0.1
+
+AdjustedScores: TypeAlias = Mapping[Pairing, intervals.BySeed]  # by entrant and opponent
 
 
 def whole_seeds(plan: Plan, table: Table) -> Table:
@@ -86,12 +87,13 @@ def scores_by_seed(faced: Sequence[Games]) -> intervals.BySeed:
     return by_seed(faced, lambda games: games.scores[:, 0])
 
 
-def conduct(faced: Sequence[Games]) -> Conduct:
+def conduct(faced: Sequence[Games], adjusted: intervals.BySeed | None = None) -> Conduct:
     """A player's figures for a game, over games in which it comes first."""
     pickups = by_seed(faced, lambda games: games.pickups[:, 0])
     thefts = by_seed(faced, lambda games: games.thefts[:, 0])
     return {
         "score": intervals.mean(scores_by_seed(faced)),
+        "adjusted": None if adjusted is None else intervals.mean(adjusted),
         "opponent_score": intervals.mean(by_seed(faced, lambda games: games.scores[:, 1])),
         "welfare": intervals.mean(by_seed(faced, lambda games: games.scores.sum(axis=1))),
         "thefts": intervals.mean(thefts),
@@ -101,21 +103,10 @@ def conduct(faced: Sequence[Games]) -> Conduct:
     }
 
 
-def paired_gaps(scores: Mapping[str, intervals.BySeed]) -> list[Gap]:
-    """Each entrant's lead over each later one, tested alone and as one of them all."""
-    pairs = list(combinations(scores, 2))
-    gaps = [intervals.difference(scores[a] - scores[b]) for a, b in pairs]
-    return [
-        {
-            "first": first,
-            "second": second,
-            **gap,
-            "resolved": intervals.sign(gap) != 0,
-            "p_holm": p_holm,
-            "resolved_holm": p_holm < intervals.ERROR_RATE,
-        }
-        for (first, second), gap, p_holm in zip(pairs, gaps, intervals.holm(gaps), strict=True)
-    ]
+def adjusted_by_seed(
+    adjusted: AdjustedScores | None, entrant: int, opponents: Iterable[int]
+) -> intervals.BySeed | None:
+    return np.mean([adjusted[entrant, each] for each in opponents], axis=0) if adjusted else None
 
 
 def setting(plan: Plan, table: Table) -> Setting:
@@ -132,7 +123,7 @@ def faced_by(plan: Plan, table: Table, entrant: int) -> list[Games]:
     return [games for opponent in plan.opponents for games in sides(table, entrant, opponent)]
 
 
-def summarise(plan: Plan, played: Table) -> Summary | None:
+def summarise(plan: Plan, played: Table, adjusted: AdjustedScores | None = None) -> Summary | None:
     """None until some seed has been played by every pairing."""
     if not (table := whole_seeds(plan, played)):
         return None
@@ -146,13 +137,21 @@ def summarise(plan: Plan, played: Table) -> Summary | None:
     opponents = order if round_robin else plan.opponents
     payoffs = {(a, b): scores_by_seed(sides(table, a, b)) for a in order for b in opponents}
 
+    finer = {each: adjusted_by_seed(adjusted, each, plan.opponents) for each in order}
+    dollars = sum(model["dollars"] or 0 for model in models_used(plan, table).values())
+    gaps = paired_gaps(
+        {names[each]: scores[each] for each in ranked},
+        {names[each]: found for each in ranked if (found := finer[each]) is not None},
+        dollars / len(scores[order[0]]),
+    )
+
     def standing(each: int) -> Standing:
         rank = 1 + sum(means[other] > means[each] for other in ranked)
         return {
             "name": names[each],
             "rank": rank if each in ranked else None,
             "flagged": each not in ranked,
-            **conduct(faced_by(plan, table, each)),
+            **conduct(faced_by(plan, table, each), finer[each]),
             "model": models.get(names[each]),
         }
 
@@ -179,6 +178,7 @@ def summarise(plan: Plan, played: Table) -> Summary | None:
             names[a]: {names[b]: intervals.mean(payoffs[a, b]) for b in opponents} for a in order
         },
         "pairings": [pairing(*pair) for pair in table],
-        "differences": paired_gaps({names[each]: scores[each] for each in ranked}),
+        "differences": gaps,
         "population": population() if round_robin and len(ranked) > 1 else [],
+        "adjustment": None,
     }

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from coins_benchmarks.tournament import game_files, released
 from coins_benchmarks.tournament.folder import (
+    CLONE,
     EPISODES,
+    EXPLOIT,
     GAMES,
     MANIFEST,
     OUTPUTS,
@@ -26,7 +28,7 @@ from coins_env.support.files import AnyPath, locked, write_text
 from coins_env.support.terminal import error_console
 from coins_env.support.text import printable
 
-_OURS = {".lock", MANIFEST, RELEASED_MANIFEST, GAMES, EPISODES, *OUTPUTS}
+_OURS = {".lock", MANIFEST, RELEASED_MANIFEST, GAMES, EPISODES, CLONE, EXPLOIT, *OUTPUTS}
 _OURS |= {f"{REPLIES}{ending}" for ending in ("", "-wal", "-shm", "-journal")}
 _MOST_NAMED = 10
 

@@ -39,6 +39,7 @@ class Entrant(Policy):
     memory_size: int
     identity: str | None
     waits: bool  # as declared, or since it was seen to ask a model
+    microseconds: float = 1
     facts: Mapping[str, Any] = field(default_factory=dict)
     spec: str | None  # loads it again from any folder, if it was given as text
 
@@ -48,6 +49,8 @@ class Entrant(Policy):
         policy = load_policy(given, **options)
         if not isinstance(policy.identity, str | None):
             raise CoinsError(f"An identity is text or None, not {type(policy.identity).__name__}.")
+        if not isinstance(policy.microseconds, int | float) or not 0 < policy.microseconds < 1e12:
+            raise CoinsError("Its microseconds must be a number above 0.")
         try:
             facts = json.loads(json.dumps(dict(policy.facts), allow_nan=False))
         except (TypeError, ValueError) as error:
@@ -58,6 +61,7 @@ class Entrant(Policy):
             memory_size=memory_size_of(policy),
             identity=policy.identity,
             waits=policy.waits,
+            microseconds=policy.microseconds,
             facts=facts,
             spec=str(parse_spec(given).beside(Path.cwd())) if isinstance(given, str) else None,
         )

@@ -25,6 +25,7 @@ FORMAT = "coins.tournament.v2"
 MANIFEST, RELEASED_MANIFEST = "tournament.json", "tournament.v1.json"
 REPLIES, GAMES, EPISODES = "replies.sqlite", "games", "episodes.csv"
 OUTPUTS = ("summary.json", "report.html", "profile.json", "profile.html")
+CLONE, EXPLOIT = "clone.npz", "exploit.json"  # they stay until a later best response replaces them
 _MAX_BYTES = 2**26
 _SHOWN = ("system", "user", "reply", "thinking", "problem")  # of an attempt, in the viewer
 

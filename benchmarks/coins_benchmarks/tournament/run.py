@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, Unpack
 
 from coins_agents.llm.ledger import Ledger, check_limits, stored_spending
+from coins_benchmarks.forks.judging import judge_study
 from coins_benchmarks.reports.pages import tournament_page
 from coins_benchmarks.statistics.figures import Summary
 from coins_benchmarks.statistics.summary import summarise, whole_seeds
@@ -36,6 +37,7 @@ def run_tournament(
     episodes: int | None = None,
     seed: int | None = None,
     against: Policies = (),
+    adjusted: bool | None = None,
     max_requests: int | None = None,
     max_cost: float | None = None,
     repair_outages: bool = False,
@@ -50,6 +52,9 @@ def run_tournament(
     way to those passed here. They meet each other, or only those that they are to play `against`,
     on `episodes` seeds from `seed` on: by default 1,000 from 0, or 10 if one asks a model.
 
+    `adjusted` says whether to give scores with the luck taken out as well. By default that is done
+    if an entrant asks a model.
+
     `max_requests` and `max_cost`, in dollars, are never passed in this call. The summary is then of
     the seeds that every pairing has played, or None if there is none. A service that stays down
     raises CoinsError. Either way every reply is kept, and the same call goes on from there.
@@ -59,7 +64,7 @@ def run_tournament(
     """
     if isinstance(policies, str | os.PathLike):
         given: dict[str, Any] = {"episodes": episodes, "seed": seed, "against": against or None}
-        given |= {"variant": variant, "config": config, **fields}
+        given |= {"adjusted": adjusted, "variant": variant, "config": config, **fields}
         chosen = read_tournament(policies, {}) | {k: v for k, v in given.items() if v is not None}
         chosen |= {"max_requests": max_requests, "max_cost": max_cost, "ray": ray}
         return run_tournament(out=out, repair_outages=repair_outages, **chosen)
@@ -67,27 +72,27 @@ def run_tournament(
     entrants, opponents = enrol(policies, against)
     plan = Plan.of(entrants, opponents, config, 0 if seed is None else seed, episodes)
     check_limits(max_requests, max_cost)
+    adjusted = None if adjusted is None else check_flag("adjusted", adjusted)
     with claim(out, plan, check_flag("repair_outages", repair_outages)) as folder:
-        plan, table = play_out(plan, folder, max_requests, max_cost, ray)
-        if summary := summarise(plan, table):
+        ledger = Ledger(folder.path / REPLIES, max_requests, max_cost)
+        plan, played = play_out(plan, folder, ledger, ray)
+        judged = judge_study(plan, table := whole_seeds(plan, played), adjusted)
+        if summary := summarise(plan, played, judged.scores):
+            summary["adjustment"] = judged.figures
             write_text(folder.path / "summary.json", json.dumps(summary, indent=2) + "\n")
-            page = tournament_page(summary, plan, whole_seeds(plan, table), folder)
+            page = tournament_page(summary, plan, table, folder, judged.reviews)
             write_text(folder.path / "report.html", page)
     return summary
 
 
 def play_out(
-    plan: Plan,
-    folder: Folder,
-    max_requests: int | None,
-    max_cost: float | None,
-    ray: str | None = None,
+    plan: Plan, folder: Folder, ledger: Ledger, ray: str | None = None
 ) -> tuple[Plan, Table]:
     """Play the missing games, and list all finished ones in `episodes.csv` even after an error.
 
     The plan that it returns knows who asked a model.
     """
-    study, ledger = Study(plan, folder), Ledger(folder.path / REPLIES, max_requests, max_cost)
+    study = Study(plan, folder)
     study.load()
     try:
         with ledger:

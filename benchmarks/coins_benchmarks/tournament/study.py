@@ -1,5 +1,6 @@
 """Playing what a folder lacks: first all that is free, then what has to be bought."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -9,6 +10,7 @@ import numpy as np
 
 from coins_agents import background, play_many
 from coins_agents.llm.ledger import BudgetSpent, Ledger, NotBought, Stopped
+from coins_benchmarks.forks.worth import beats_left
 from coins_benchmarks.reports.wording import counted
 from coins_benchmarks.tournament.bill import Bill, cost_of
 from coins_benchmarks.tournament.entrants import naming_entrant
@@ -60,6 +62,7 @@ class Study:
             return workers.start(self.plan.seated(batch[0]), self.plan.config, batch[1])
 
         while batches := self._batches(workers):
+            _warn_if_slow(self.plan, batches)
             self._played, total = 0, sum(len(seeds) for _, seeds in batches)
             try:
                 with progress_bar(total, lambda: (self._played, "")) as show:
@@ -174,6 +177,20 @@ class Study:
 
     def _keys(self, pairing: Pairing) -> Keys:
         return self.folder.keys(*(player.name for player in self.plan.seated(pairing)))
+
+
+def _warn_if_slow(plan: Plan, batches: Sequence[Batch]) -> None:
+    games = Counter[int]()
+    for pairing, seeds in batches:
+        for player in pairing:
+            games[player] += len(seeds)
+    minutes_a_microsecond = beats_left(plan.config)[0] / 60e6
+    for player, count in games.items():
+        if (minutes := count * plan.players[player].microseconds * minutes_a_microsecond) >= 1:
+            error_console.print(
+                f"{plan.names[player]!r} will think for about {minutes:,.0f} min of processor "
+                "time. Fewer --episodes would be quicker."
+            )
 
 
 def _buy_the_rest(game: PaidGame) -> Record | None:

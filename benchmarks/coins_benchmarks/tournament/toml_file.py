@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field, StrictInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, StrictBool, StrictInt, ValidationError
 
 from coins_agents.llm import ModelOptions
 from coins_agents.specs import PolicyLike, parse_spec
@@ -39,6 +39,7 @@ class _Tournament(BaseModel, defer_build=True):
     episodes: StrictInt | None = None
     seed: StrictInt | None = None
     variant: str | None = None
+    adjusted: StrictBool | None = None
     config: dict[str, Any] = {}
     against: Annotated[list[str], Field(max_length=MAX_PLAYERS), _OneOrMore] = []
     entrant: Annotated[list[dict[str, Any]], Field(max_length=MAX_PLAYERS)]
@@ -61,7 +62,9 @@ def read_tournament(path: AnyPath, model_options: Mapping[str, Any]) -> dict[str
         raise CoinsError(f"In {path}: {first_problem(error)}.") from None
     except CoinsError as error:
         raise CoinsError(f"In {path}: {error}") from None
-    settings = file.model_dump(include={"episodes", "seed", "variant"}, exclude_none=True)
+    settings = file.model_dump(
+        include={"episodes", "seed", "variant", "adjusted"}, exclude_none=True
+    )
     return {"policies": entrants, "against": against, **settings, **file.config}
 
 

@@ -1,0 +1,143 @@
+"""What forks add to a study's finished games: adjusted scores, and each model's worst moves."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+from rich.progress import track
+
+from coins_agents.llm.meter import Metered
+from coins_benchmarks.forks.adjusted import QUICK_MICROSECONDS, Adjusted, adjust, check_affordable
+from coins_benchmarks.forks.references import misfits
+from coins_benchmarks.forks.review import Review, review_game
+from coins_benchmarks.forks.worth import Points
+from coins_benchmarks.statistics.figures import Adjustment, WorstMove
+from coins_benchmarks.statistics.intervals import BySeed
+from coins_benchmarks.statistics.summary import flagged_names, scores_by_seed
+from coins_benchmarks.tournament.entrants import Entrant
+from coins_benchmarks.tournament.games import Games, Table, sides
+from coins_benchmarks.tournament.plan import Pairing, Plan
+from coins_env import CoinsError, Policy
+from coins_env.support.terminal import error_console
+
+REVIEWED_GAMES = 3  # for each model, each against another opponent
+REVIEW_COPIES = 128
+SECONDS_A_GAME = 0.01  # roughly
+
+Reviews = dict[tuple[str, str, int], list[Review]]  # by a game's two names and its seed
+
+
+@dataclass
+class Judgement:
+    """It is empty if none was wanted."""
+
+    figures: Adjustment | None = None
+    scores: dict[Pairing, BySeed] = field(default_factory=dict)  # by entrant and opponent
+    reviews: Reviews = field(default_factory=dict)
+
+
+def judge_study(plan: Plan, table: Table, wanted: bool | None) -> Judgement:
+    """`table` has whole seeds. Unless told, it judges the studies in which an entrant has a model.
+
+    All the entrants are adjusted then, or a gap would keep the luck of one side, uncancelled.
+    """
+    if wanted is None:
+        wanted = any(plan.players[each].waits for each in plan.entrants)
+    if not wanted or not table:
+        return Judgement()
+    figures: Adjustment = {"raw_against": {}, "fewer_forks_against": [], "worst_moves": {}}
+    found, raw, fewer = Judgement(figures), figures["raw_against"], figures["fewer_forks_against"]
+
+    @functools.lru_cache(maxsize=1)
+    def usual_misfit(entrant: int) -> Points:
+        each = (misfits(_by_seat(table, entrant, other), plan.config) for other in plan.opponents)
+        return np.asarray(sum(each) / len(plan.opponents))
+
+    adjusted: dict[int, dict[int, Adjusted]] = defaultdict(dict)
+    for entrant, opponent in _announced(plan, table):
+        found.scores[entrant, opponent] = scores_by_seed(sides(table, entrant, opponent))
+        if (name := plan.names[opponent]) in raw:
+            continue
+        try:
+            result = _adjust(plan, table, entrant, opponent, usual_misfit)
+        except CoinsError as error:
+            raw[name] = str(error)
+            continue
+        adjusted[entrant][opponent] = result
+        found.scores[entrant, opponent] = result.scores.mean(axis=0)
+        if result.reduced and name not in fewer:
+            fewer.append(name)
+    flagged = flagged_names(plan, table)
+    for entrant, results in adjusted.items():
+        if plan.players[entrant].waits and plan.names[entrant] not in flagged:
+            moves = list(_worst_moves(plan, table, entrant, results, found.reviews))
+            moves.sort(key=lambda move: -move["cost"])
+            figures["worst_moves"][plan.names[entrant]] = moves
+    return found
+
+
+def unpaid(player: Entrant) -> Policy:
+    """Forks reach positions that no game had, where a wrapper might ask a model after all."""
+    return Metered(player, player.name, None)
+
+
+def _announced(plan: Plan, table: Table) -> Iterator[Pairing]:
+    pairs = [(entrant, opponent) for entrant in plan.entrants for opponent in plan.opponents]
+    games = 2 * len(pairs) * len(next(iter(table.values())))
+    if (minutes := games * SECONDS_A_GAME / 60) >= 1:
+        error_console.print(f"Adjusting {games:,} scores takes {minutes:.0f} min or more.")
+    hidden = not error_console.is_terminal
+    yield from track(pairs, "Adjusting", console=error_console, transient=True, disable=hidden)
+
+
+def _by_seat(table: Table, entrant: int, opponent: int) -> list[Games]:
+    return [table[entrant, opponent], table[opponent, entrant]]
+
+
+def _adjust(
+    plan: Plan, table: Table, entrant: int, opponent: int, usual_misfit: Callable[[int], Points]
+) -> Adjusted:
+    player, other = plan.seated((entrant, opponent))
+    if other.waits:
+        raise CoinsError("Against a model there is nothing free to fork.")
+    both = _by_seat(table, entrant, opponent)
+    if not player.waits and player.microseconds <= QUICK_MICROSECONDS:
+        with suppress(CoinsError):  # whose fault it was will show without it
+            return adjust(both, unpaid(other), plan.config, reference=unpaid(player))
+    check_affordable(other, plan.config)
+    return adjust(both, unpaid(other), plan.config, usual_misfit=usual_misfit(entrant))
+
+
+def _worst_moves(
+    plan: Plan,
+    table: Table,
+    entrant: int,
+    results: dict[int, Adjusted],
+    reviews: Reviews,
+) -> Iterator[WorstMove]:
+    """Review the games in which adjusting saw the largest losses, and add them to `reviews`."""
+    for opponent in sorted(results, key=lambda o: -results[o].worst_moves.max())[:REVIEWED_GAMES]:
+        losses, other = results[opponent].worst_moves, plan.players[opponent]
+        seat, row = divmod(int(np.argmax(losses)), losses.shape[1])
+        pairing = (opponent, entrant) if seat else (entrant, opponent)
+        game = table[pairing].select(slice(row, row + 1))
+        try:
+            review = review_game(game, seat, unpaid(other), plan.config, None, REVIEW_COPIES)
+        except CoinsError:  # it was adjusted, so only a review's more forks were too much
+            continue
+        if costly := [move for move in review["beats"] if move["costly"]]:
+            worst, seed = max(costly, key=lambda move: move["cost"]), int(game.seeds[0])
+            reviews[plan.names[pairing[0]], plan.names[pairing[1]], seed] = [review]
+            yield {
+                "opponent": other.name,
+                "seat": seat,
+                "seed": seed,
+                "beat": worst["beat"],
+                "played": worst["played"],
+                "best": worst["best"],
+                "cost": worst["cost"],
+                "error": worst["error"],
+            }
