@@ -34,6 +34,7 @@ def test_a_layer_is_a_matrix_product(outputs, inputs):
     layer = Layer(weight, bias)
     np.testing.assert_allclose(layer(values), values @ weight.T + bias, atol=1e-4)
     assert np.array_equal(layer(values)[7:8], layer(values[7:8]))
+    assert np.array_equal(Layer(weight, bias, relu=True)(values), np.maximum(layer(values), 0))
     assert layer(values[:0]).shape == (0, outputs)
     with pytest.raises(ValueError, match="inputs"):
         layer(np.ones((2, inputs + 1)))

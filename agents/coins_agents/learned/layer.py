@@ -15,66 +15,80 @@ from numba.extending import intrinsic
 from coins_env.engine.jit import kernel
 from coins_env.support.arrays import Floats
 
-LANES = 64  # outputs that are summed at once, in the processor's vector registers
+LANES = 64  # inputs that are looked at, and outputs that are summed, at once in vector registers
 
 
 class Layer:
-    """`values @ weight.T + bias`, for a weight of (outputs, inputs)."""
+    """`values @ weight.T + bias`, for a weight of (outputs, inputs), and then a ReLU if asked."""
 
-    def __init__(self, weight: Floats, bias: Floats) -> None:
+    def __init__(self, weight: Floats, bias: Floats, relu: bool = False) -> None:
         self._outputs, self._inputs = weight.shape
-        table = np.pad(np.c_[weight, bias], ((0, -len(bias) % LANES), (0, 0)))
+        self._floor = np.float32(0 if relu else -np.inf)
+        wide = np.pad(weight, ((0, 0), (0, max(LANES - self._inputs, 0))))
+        table = np.pad(np.c_[wide, bias], ((0, -len(bias) % LANES), (0, 0)))
         # (blocks of outputs, inputs and then the bias, LANES), starting on a cache line
         spare = np.empty(table.size + 16, np.float32)
         self._blocks = spare[-spare.ctypes.data % 64 // 4 :][: table.size]
-        self._blocks = self._blocks.reshape(-1, self._inputs + 1, LANES)
-        self._blocks[...] = table.reshape(-1, LANES, self._inputs + 1).transpose(0, 2, 1)
+        self._blocks = self._blocks.reshape(-1, table.shape[1], LANES)
+        self._blocks[...] = table.reshape(-1, LANES, table.shape[1]).transpose(0, 2, 1)
 
     def __call__(self, values: Floats) -> Floats:
         if values.shape[1:] != (self._inputs,):  # the kernel checks no bounds
             raise ValueError(f"This layer takes {self._inputs} inputs, not {values.shape[1:]}.")
+        if self._inputs < LANES:
+            values = np.hstack([values, np.zeros((len(values), LANES - self._inputs), np.float32)])
         out = np.empty((len(values), len(self._blocks), LANES), np.float32)
-        _multiply(np.ascontiguousarray(values, np.float32), self._blocks, out)
+        _multiply(np.ascontiguousarray(values, np.float32), self._blocks, self._floor, out)
         return out.reshape(len(values), len(self._blocks) * LANES)[:, : self._outputs]
 
 
 @kernel
-def _multiply(values: Floats, blocks: Floats, out: Floats) -> None:
+def _multiply(values: Floats, blocks: Floats, floor: np.float32, out: Floats) -> None:
     for block in range(len(blocks)):
         for room in range(len(values)):
-            total, so_far = out[room, block], blocks[block, -1]
-            for first in range(0, values.shape[1], 64):
-                inputs, nonzero = values[room, first : first + 64], 0
-                for bit in range(len(inputs)):
-                    nonzero |= (inputs[bit] != 0) << bit
-                _add_rows(total, so_far, blocks[block, first:], inputs, nonzero)
-                so_far = total
+            _sum_rows(out[room, block], blocks[block], values[room], values.shape[1], floor)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _add_rows(typing: Any, out: Any, start: Any, rows: Any, factors: Any, bits: Any) -> Any:
-    """`out[:] = start + sum(factors[n] * rows[n] for each n that is set in bits)`
+def _sum_rows(typing: Any, out: Any, rows: Any, factors: Any, count: Any, floor: Any) -> Any:
+    """`out[:] = maximum(rows[count] + sum(factors[n] * rows[n] for n in range(count)), floor)`
 
-    As a plain loop it takes three times as long, because numba keeps the sum in memory.
+    `count` is at least LANES. As a plain loop it takes three times as long, because numba keeps
+    the sum in memory.
     """
 
     def build(context: Any, b: Any, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(ir.FloatType(), LANES)
-        out, start, rows, factors = (
+        vector, count = ir.VectorType(ir.FloatType(), LANES), arguments[3]
+        out, rows, factors = (
             context.make_array(kind)(context, b, array).data
-            for kind, array in zip(signature.args[:4], arguments, strict=False)
+            for kind, array in zip(signature.args[:3], arguments, strict=False)
         )
-        out, start, rows = (b.bitcast(data, vector.as_pointer()) for data in (out, start, rows))
-        total = cgutils.alloca_once_value(b, b.load(start, align=4))
-        left = cgutils.alloca_once_value(b, arguments[4])
-        with cgutils.for_range(b, b.ctpop(arguments[4])):
-            bits = b.load(left)
-            n = b.cttz(bits, cgutils.true_bit)
-            b.store(b.and_(bits, b.sub(bits, bits.type(1))), left)
-            factor = b.insert_element(vector(None), b.load(b.gep(factors, [n])), n.type(0))
-            factor = b.shuffle_vector(factor, factor, ir.VectorType(cgutils.int32_t, LANES)(None))
-            term = b.fmul(factor, b.load(b.gep(rows, [n]), align=4), flags=["contract"])
-            b.store(b.fadd(b.load(total), term, flags=["contract"]), total)
-        b.store(b.load(total), out, align=4)
+        lanes, one = count.type(LANES), count.type(1)
 
-    return types.none(out, start, rows, factors, bits), build
+        def vector_at(data: Any, index: Any) -> Any:
+            return b.load(b.bitcast(b.gep(data, [index]), vector.as_pointer()), align=4)
+
+        def in_every_lane(value: Any) -> Any:
+            first = b.insert_element(vector(None), value, one.type(0))
+            return b.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
+
+        total = cgutils.alloca_once_value(b, vector_at(rows, b.mul(count, lanes)))
+        left = cgutils.alloca_once(b, count.type)  # a bit for each factor that is still to add
+        with cgutils.for_range_slice(b, count.type(0), count, lanes) as (first, _):
+            # The last look starts early, so as not to read past the end, and drops what it repeats.
+            last = b.sub(count, lanes)
+            start = b.select(b.icmp_signed("<", first, last), first, last)
+            nonzero = b.fcmp_unordered("!=", vector_at(factors, start), vector(None))
+            b.store(b.lshr(b.bitcast(nonzero, count.type), b.sub(first, start)), left)
+            with cgutils.for_range(b, b.ctpop(b.load(left))):
+                bits = b.load(left)
+                n = b.add(first, b.cttz(bits, cgutils.true_bit))
+                b.store(b.and_(bits, b.sub(bits, one)), left)
+                factor = in_every_lane(b.load(b.gep(factors, [n])))
+                term = b.fmul(factor, vector_at(rows, b.mul(n, lanes)), flags=["contract"])
+                b.store(b.fadd(b.load(total), term, flags=["contract"]), total)
+        result, least = b.load(total), in_every_lane(arguments[4])
+        result = b.select(b.fcmp_ordered("<", result, least), least, result)
+        b.store(result, b.bitcast(out, vector.as_pointer()), align=4)
+
+    return types.none(out, rows, factors, types.int64, floor), build

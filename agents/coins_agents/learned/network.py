@@ -14,15 +14,16 @@ from coins_env import CoinsError, Intent, Orders, Policy, View
 from coins_env.observations import flat
 from coins_env.support.arrays import Floats
 
-# By torch's class names in lower case, with torch's default settings. They may overwrite x.
+# By torch's class names in lower case, with torch's default settings.
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
-    "tanh": lambda x: np.tanh(x, out=x),
-    "relu": lambda x: np.maximum(x, np.zeros(x.shape[-1], x.dtype), out=x),  # a bare 0 is slower
+    "tanh": np.tanh,
+    "relu": lambda x: np.maximum(x, 0),
     "leakyrelu": lambda x: np.maximum(x, x / 100),
     "elu": lambda x: np.maximum(x, np.expm1(np.minimum(x, 0))),
     "silu": lambda x: x * (1 + np.tanh(x / 2)) / 2,
 }
-NEAR_TIE = 2**-12  # tens of times what rounding does to the shipped agents' logits
+NEAR_TIE = 2**-14  # eight times the most that rounding does to the shipped agents' logits
+_COUNT_AND_SUM = np.array([[1] * len(Intent), range(len(Intent))], np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +77,10 @@ class Network(Policy):
 
     def __call__(self, view: View) -> Orders:
         seen = view.flat(self.inputs)
-        values = self._layers[0](seen)
+        values, activate = self._layers[0](seen), ACTIVATIONS[self.activation]
         for layer in self._layers[1:]:
-            values = layer(ACTIVATIONS[self.activation](values))
+            # A layer does its own ReLU, at no cost.
+            values = layer(values if self.activation == "relu" else activate(values))
         rated = np.ascontiguousarray(values.T)  # (intents, rooms) is the quicker way round
         behind = rated.max(axis=0) - rated
         if self.sampled:
@@ -86,8 +88,10 @@ class Network(Policy):
             for intent in range(1, len(odds)):
                 odds[intent] += odds[intent - 1]
             return Orders((odds[:-1] <= view.luck * odds[-1]).sum(axis=0))
-        intents = values.argmax(axis=1)
-        if len(near := np.flatnonzero((behind < NEAR_TIE).sum(axis=0) > 1)):
+        # How many are near the top, and the sum of their numbers: quicker than an argmax.
+        leaders, numbers = _COUNT_AND_SUM @ (behind < NEAR_TIE)
+        intents = numbers.astype(np.int64)
+        if len(near := np.flatnonzero(leaders != 1)):
             intents[near] = self.preferences(seen[near]).argmax(axis=1)  # ties: the lowest
         return Orders(intents)
 
@@ -104,4 +108,5 @@ class Network(Policy):
     @cached_property
     def _layers(self) -> list[Layer]:
         weights = [self.weights[0][:, : self.inputs], *self.weights[1:]]
-        return [Layer(*pair) for pair in zip(weights, self.biases, strict=True)]
+        relus = [self.activation == "relu"] * (len(weights) - 1) + [False]
+        return [Layer(*each) for each in zip(weights, self.biases, relus, strict=True)]
