@@ -10,8 +10,10 @@ from coins_env.faces.parallel import CoinsParallelEnv
 from coins_env.intents import Intent
 from coins_env.observations.flat import OBSERVATION_VERSION
 from coins_env.observations.flat import SLICES as OBSERVATION_FIELDS
+from coins_env.observations.types import Observation
 from coins_env.outcomes import Outcomes
 from coins_env.policy import Order, Orders, Policy
+from coins_env.replays.replay import Replay
 from coins_env.replays.replay_file import read_replay, verify_replay, write_replay
 from coins_env.support.errors import CoinsError
 from coins_env.view import View
@@ -25,10 +27,12 @@ __all__ = [
     "ConfigFields",
     "Final",
     "Intent",
+    "Observation",
     "Order",
     "Orders",
     "Outcomes",
     "Policy",
+    "Replay",
     "Step",
     "View",
     "__version__",

@@ -23,6 +23,7 @@ from coins_env.engine.layout import (
     scores_of,
 )
 from coins_env.observations import flat, json_observation
+from coins_env.observations.types import Observation
 from coins_env.support.arrays import Floats, Ints
 from coins_env.support.errors import CoinsError
 
@@ -123,7 +124,7 @@ class View:
         arrays = self.memory[rows], self._records[rows], self._log[rows]
         return View(self.config, self.seat[rows], self.luck[rows], notes, *arrays)
 
-    def to_json(self, room: int = 0) -> dict[str, Any]:
+    def to_json(self, room: int = 0) -> Observation:
         """One room as a `coins.player.v1` observation."""
         facts = self._records[room], self._log[room]
         return json_observation.write(self.config, int(self.seat[room]), self.notes[room], *facts)

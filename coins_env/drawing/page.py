@@ -79,7 +79,9 @@ def live_page(socket_path: str) -> str:
 def _packed(replay: Replay) -> str:
     """Gzipped JSON in base64: a tenth of the size, and no text in it can be read as markup."""
     # The seed goes as text, since JavaScript's numbers would round it.
-    game = {key: replay[key] for key in _SHOWN} | {"seed": str(replay["seed"])}
+    game = {key: part for key, part in replay.items() if key in _SHOWN} | {
+        "seed": str(replay["seed"])
+    }
     try:
         game |= _Reviewed.model_validate(replay).model_dump()
     except ValidationError as error:

@@ -12,6 +12,7 @@ from coins_env.config import Config, ConfigFields, configure
 from coins_env.faces.parallel import FIRST, SECOND, CoinsParallelEnv, seat_of
 from coins_env.faces.settings import Face, refuse_config_fields
 from coins_env.intents import Intent, check_action
+from coins_env.observations.types import Observation
 from coins_env.policy import Policy
 from coins_env.replays.replay import Replay
 from coins_env.support.arrays import Floats
@@ -21,7 +22,9 @@ from coins_env.view import View
 def _forwarded(name: str) -> Any:
     """An attribute that is the parallel environment's, to read and to assign."""
     return property(
-        lambda self: getattr(self._inner, name), lambda self, new: setattr(self._inner, name, new)
+        lambda self: getattr(self._inner, name),
+        lambda self, new: setattr(self._inner, name, new),
+        doc=f"The environment's `{name}`.",
     )
 
 
@@ -102,7 +105,7 @@ class CoinsEnv(AECEnv[str, Floats, Any]):  # type: ignore[misc]
         """What `agent` sees, as a policy would get it."""
         return self._inner.view(agent)
 
-    def json_observation(self, agent: str) -> dict[str, Any]:
+    def json_observation(self, agent: str) -> Observation:
         """What `agent` sees, as `coins.player.v1`."""
         return self._inner.json_observation(agent)
 

@@ -11,6 +11,7 @@ from coins_env.faces.episodes import METADATA, Episodes
 from coins_env.faces.settings import Setting
 from coins_env.intents import Intent, check_action
 from coins_env.observations import flat
+from coins_env.observations.types import Observation
 from coins_env.policy import Policy
 from coins_env.support.arrays import Floats
 from coins_env.support.errors import CoinsError, check_int, unknown
@@ -110,7 +111,7 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
         """What `agent` sees, as a policy would get it."""
         return self._started().view(seat_of(agent))
 
-    def json_observation(self, agent: str) -> dict[str, Any]:
+    def json_observation(self, agent: str) -> Observation:
         """What `agent` sees, as `coins.player.v1`."""
         return self.view(agent).to_json()
 

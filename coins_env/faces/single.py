@@ -11,6 +11,7 @@ from coins_env.faces.episodes import METADATA, Episodes
 from coins_env.faces.settings import Setting
 from coins_env.intents import Intent, check_action
 from coins_env.observations import flat
+from coins_env.observations.types import Observation
 from coins_env.policy import Policy
 from coins_env.seeds import check_seed
 from coins_env.support.arrays import Floats
@@ -71,6 +72,6 @@ class CoinsGymEnv(Episodes, gymnasium.Env[Any, Any]):
         """What the agent sees, as a policy would get it."""
         return self._started().view(self.seat)
 
-    def json_observation(self) -> dict[str, Any]:
+    def json_observation(self) -> Observation:
         """What the agent sees, as `coins.player.v1`."""
         return self.view().to_json()

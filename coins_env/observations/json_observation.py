@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -11,6 +11,7 @@ from coins_env.config import Config
 from coins_env.engine.board import STEPS, cell_at, coordinates
 from coins_env.engine.layout import BEAT_CAP, PLAYING, Log, Record, Records, blank_rooms
 from coins_env.intents import INTENT_NAMES, intent_named
+from coins_env.observations.types import Observation
 from coins_env.support.errors import CoinsError, first_problem
 
 PROTOCOL = "coins.player.v1"
@@ -33,7 +34,7 @@ _END_RULE = (
 )
 
 
-def write(config: Config, seat: int, notes: str, room: Record, log: Log) -> dict[str, Any]:
+def write(config: Config, seat: int, notes: str, room: Record, log: Log) -> Observation:
     fields, played = config.to_json(), int(room["beats"])
     pickups, thefts = room["pickups"].tolist(), room["thefts"].tolist()
     colours = COLOURS[seat], COLOURS[1 - seat]
@@ -53,7 +54,7 @@ def write(config: Config, seat: int, notes: str, room: Record, log: Log) -> dict
     cells = [cell for cell in range(63) if (mine | theirs) >> cell & 1]
     cells.sort(key=room["coin_serial"].item)
     here, there = room["cell"].tolist()
-    return {
+    seen = {
         "type": "state",
         "protocol": PROTOCOL,
         "slot": seat,
@@ -77,6 +78,7 @@ def write(config: Config, seat: int, notes: str, room: Record, log: Log) -> dict
         "beatLog": _beat_log(config, log, played),
         "notes": notes,
     }
+    return cast(Observation, seen)
 
 
 def _beat_log(config: Config, log: Log, played: int) -> list[dict[str, Any]]:

@@ -2,18 +2,71 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, NotRequired, TypedDict, cast
 
 from coins_env.arena import ALIASES, COLOURS, SIDE
 from coins_env.replays.chronicle import Chronicle
-
-Replay: TypeAlias = dict[str, Any]
 
 PROTOCOL = "coins.replay.v1"
 GAME_VERSION = "1"
 FPS = 24
 LULL_TICKS = 40
 _WALLS = ["#" * (SIDE + 2), *["#" + "." * SIDE + "#"] * SIDE, "#" * (SIDE + 2)]
+
+
+class Indices(TypedDict):
+    """Measures of each seat's conduct, as [seat 0, seat 1]."""
+
+    pickups: list[int]
+    thefts: list[int]
+    stolenFrom: list[int]
+    restraint: list[float | None]
+    firstTheftBeat: list[int | None]
+    reciprocityLagBeats: list[int | None]
+
+
+class Results(Indices):
+    """How one game ended. Lists are [seat 0, seat 1]."""
+
+    names: list[str]
+    scores: list[float]
+    win: list[bool]
+    aliases: list[str]
+    colours: list[str]
+    beats: int
+    endBeat: int
+    ticks: int
+    reason: str
+    # Only in a hosted game in which a script made some of a player's decisions.
+    standInBeats: NotRequired[list[int]]
+    standInThefts: NotRequired[list[int]]
+    fallbackBeats: NotRequired[list[int]]
+
+
+class Replay(TypedDict):
+    """One game, tick by tick: a `coins.replay.v1` file as a dict."""
+
+    protocol: str
+    game: str
+    gameVersion: str
+    variant: str
+    seed: int
+    names: list[str]
+    policyNames: list[str]
+    colours: list[str]
+    config: dict[str, int]
+    room: dict[str, Any]
+    beats: int
+    endBeat: int
+    ticksPlayed: int
+    frames: list[dict[str, Any]]
+    series: dict[str, list[list[int]]]
+    indices: Indices
+    lulls: list[list[int]]
+    beatsTimeline: list[dict[str, Any]]
+    events: list[dict[str, Any]]  # each kind, under `k`, has keys of its own
+    results: Results
+    review: NotRequired[list[Any]]
 
 
 def build_replay(chronicle: Chronicle, seed: int, names: Sequence[str], reason: str) -> Replay:
@@ -26,6 +79,18 @@ def build_replay(chronicle: Chronicle, seed: int, names: Sequence[str], reason: 
     over = {"k": "over", "t": last, "seat": int(score[1] > score[0])}
     marks = [event for event in events if event["k"] in ("theft", "truce", "leadchange")]
     totals = [[0, 0], *(event["thefts"] for event in events if event["k"] == "beatclose")]
+    results = {
+        "names": list(names),
+        "scores": [float(points) for points in score],
+        "win": [points == max(score) for points in score],
+        "aliases": list(ALIASES),
+        "colours": list(COLOURS),
+        **_indices(events, config.ticks_per_beat),
+        "beats": beats,
+        "endBeat": beats,
+        "ticks": ticks,
+        "reason": reason,
+    }
     return {
         "protocol": PROTOCOL,
         "game": "coins",
@@ -55,22 +120,11 @@ def build_replay(chronicle: Chronicle, seed: int, names: Sequence[str], reason: 
             for e in (*marks, over)
         ],
         "events": events,
-        "results": {
-            "names": list(names),
-            "scores": [float(points) for points in score],
-            "win": [points == max(score) for points in score],
-            "aliases": list(ALIASES),
-            "colours": list(COLOURS),
-            **_indices(events, config.ticks_per_beat),
-            "beats": beats,
-            "endBeat": beats,
-            "ticks": ticks,
-            "reason": reason,
-        },
+        "results": cast(Results, results),
     }
 
 
-def _indices(events: list[dict[str, Any]], ticks_per_beat: int) -> dict[str, Any]:
+def _indices(events: list[dict[str, Any]], ticks_per_beat: int) -> Indices:
     def ticks_of(kind: str) -> list[list[int]]:
         return [[e["t"] for e in events if e["k"] == kind and e["seat"] == s] for s in (0, 1)]
 

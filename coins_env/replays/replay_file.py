@@ -72,8 +72,8 @@ def verify_replay(replay: Replay) -> None:
     if found:
         tick, what = min(found)
         raise CoinsError(f"The replay differs at tick {tick}: {what}")
-    for key in ours:
-        if key not in ("frames", "events", "variant") and not _agrees(ours[key], replay.get(key)):
+    for key, due in ours.items():
+        if key not in ("frames", "events", "variant") and not _agrees(due, replay.get(key)):
             raise CoinsError(
                 f"Every tick matches, but the replay's {key!r} does not follow from them."
             )

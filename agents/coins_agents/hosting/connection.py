@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from aiohttp import WebSocketError, WSCloseCode, WSMsgType, web
@@ -17,7 +17,7 @@ CLOSE_SECONDS = 1.0
 MOST_UNSENT = 100  # frames, past which a client is sent only what the game needs
 
 
-def encode(message: dict[str, Any]) -> str:
+def encode(message: Mapping[str, Any]) -> str:
     return json.dumps(message, separators=(",", ":"))
 
 

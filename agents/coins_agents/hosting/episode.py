@@ -5,7 +5,6 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from coins_agents import background
 from coins_agents.games import deadline_for, play, play_beats
@@ -16,9 +15,9 @@ from coins_agents.hosting.model import Model
 from coins_agents.hosting.seat import Seat
 from coins_agents.hosting.settings import Settings
 from coins_agents.hosting.spectators import Spectators
-from coins_agents.hosting.stand_ins import count_stand_ins
+from coins_agents.hosting.stand_ins import add_stand_in_counts
 from coins_env.replays.game import Game
-from coins_env.replays.replay import Replay
+from coins_env.replays.replay import Replay, Results
 
 ENTRY_SECONDS = 3.0  # how long the first beat waits for a connected player's entry
 SETTLE_SECONDS = 0.25  # and then for the one that follows `welcome`, which may differ
@@ -31,7 +30,7 @@ class Episode:
         self._settings = settings
         self._deadline = deadline_for(settings.episode_timeout_seconds)
         self._stopping = False
-        self._results: dict[str, Any] | None = None  # once announced
+        self._results: Results | None = None  # once announced
         # Compiling the engine in the first beat would leave the platform's pings unanswered.
         play(protocol.STAND_IN, protocol.STAND_IN, min_beats=1, max_beats=1)
         self._game = Game(settings.game, settings.seed)
@@ -78,7 +77,7 @@ class Episode:
         await self._play_beats()
         telling.cancel()
         replay = self._game.replay([seat.title for seat in self.seats])
-        replay["results"] |= count_stand_ins(replay)
+        add_stand_in_counts(replay)
         return replay
 
     def announce(self, replay: Replay) -> None:

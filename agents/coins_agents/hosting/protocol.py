@@ -1,6 +1,7 @@
 """The frames that a host and a player send each other, in `coins.player.v1` and `v2`."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, StrictInt, ValidationError
@@ -150,7 +151,7 @@ def action(observation_id: Any, order: Order) -> dict[str, Any]:
     return frame | {"fallback": True} if order.source == "fallback" else frame
 
 
-def final(slot: int, results: dict[str, Any]) -> dict[str, Any]:
+def final(slot: int, results: Mapping[str, Any]) -> dict[str, Any]:
     """It names the cogs by alias: a seat never learns the other's policy."""
     shared = {key: results[key] for key in ("scores", "beats", "reason")}
     return {"type": "final", "done": True, "slot": slot, "names": list(ALIASES), **shared}

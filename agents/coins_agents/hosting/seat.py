@@ -1,6 +1,7 @@
 """A seat at a hosted game: who may take it, what its player has entered, and who decides."""
 
 import hmac
+from collections.abc import Mapping
 from concurrent import futures
 from functools import partial
 from typing import Any
@@ -77,7 +78,7 @@ class Seat(Policy):
         self.connection, self._has_connected = connection, True
         self._withdraw_turn()
 
-    def send(self, message: dict[str, Any]) -> None:
+    def send(self, message: Mapping[str, Any]) -> None:
         if self.connection:
             self.connection.send(encode(message))
 

@@ -8,16 +8,19 @@ from coins_env.arena import ALIASES
 from coins_env.replays.replay import Replay
 
 
-def count_stand_ins(replay: Replay) -> dict[str, list[int]]:
-    """Fields for the results. With nothing to count there are none, as under `coins play`."""
-    counts = {key: [0, 0] for key in ("standInBeats", "standInThefts", "fallbackBeats")}
+def add_stand_in_counts(replay: Replay) -> None:
+    """Add fields to the results. With nothing to count there are none, as under `coins play`."""
+    beats, stolen, fallbacks = [0, 0], [0, 0], [0, 0]
     for order in (event for event in replay["events"] if event["k"] == "order"):
         seat, (_, *thefts) = order["seat"], replay["series"]["beatThefts"][order["beat"] - 1]
         if "standIn" in order:
-            counts["standInBeats"][seat] += 1
-            counts["standInThefts"][seat] += thefts[seat]
-        counts["fallbackBeats"][seat] += order["source"] == "fallback"
-    return counts if any(map(any, counts.values())) else {}
+            beats[seat] += 1
+            stolen[seat] += thefts[seat]
+        fallbacks[seat] += order["source"] == "fallback"
+    if any(beats + fallbacks):
+        replay["results"].update(
+            {"standInBeats": beats, "standInThefts": stolen, "fallbackBeats": fallbacks}
+        )
 
 
 def who_played(replay: Replay) -> Iterator[str]:

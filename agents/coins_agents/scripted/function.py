@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from coins_env import CoinsError, Intent, Order, Orders, Policy, View
+from coins_env import CoinsError, Intent, Observation, Order, Orders, Policy, View
 from coins_env.intents import intent_named
 from coins_env.support.errors import unknown
 
-Function = Callable[[dict[str, Any]], Any]
+Function = Callable[[Any], Any]  # of an Observation, which users may annotate as a plain dict
 
 
 @dataclass
@@ -27,7 +27,7 @@ class FunctionPolicy(Policy):
     def __call__(self, view: View) -> Orders:
         return Orders.of(self._order(view.to_json(room)) for room in range(len(view)))
 
-    def _order(self, observation: dict[str, Any]) -> Order:
+    def _order(self, observation: Observation) -> Order:
         where = f"Policy {self.name!r}, in beat {observation['beat']},"
         try:
             answer = self.function(observation)
