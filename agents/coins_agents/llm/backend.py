@@ -108,11 +108,14 @@ _tokens: WeakKeyDictionary[object, dict[object, str]] = WeakKeyDictionary()
 
 
 def token_of(function: ModelFunction | None) -> str:
-    """A random name that stays with this very function, or method of an object, while it lives."""
-    token = secrets.token_hex(16)
-    owner, method = getattr(function, "__self__", function), getattr(function, "__func__", None)
+    """A random name that stays with this very function, or method of an object, while it lives.
+
+    A notebook's autoreload edits a function by giving it new code, which gets a new name.
+    """
+    token, owner = secrets.token_hex(16), getattr(function, "__self__", function)
+    version = getattr(function, "__func__", None), getattr(function, "__code__", None)
     try:
-        return _tokens.setdefault(owner, {}).setdefault(method, token)
+        return _tokens.setdefault(owner, {}).setdefault(version, token)
     except TypeError:  # it cannot be hashed, or weakly held
         return token
 

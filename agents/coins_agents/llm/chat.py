@@ -27,6 +27,8 @@ _OPENAI = "https://api.openai.com/v1"
 _ROUTE = "/chat/completions"
 # The codes with which services refuse one prompt for its content.
 _FILTERS = ("content_policy_violation", "content_filter", "invalid_prompt")
+# A reply that ends so was broken off by the server: OpenRouter's, vLLM's or DeepSeek's word for it.
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 _STATUSES = {str(status) for status in range(400, 600)}
 
 
@@ -74,8 +76,8 @@ class _Answer(BaseModel):
 class _Complaint(BaseModel):
     """An error as the body gives it. OpenRouter may put one inside a 200, or inside the choice."""
 
-    message: str | None = None
-    code: int | str | None = None
+    message: object = None
+    code: object = None
 
 
 class ChatBackend:
@@ -125,7 +127,7 @@ class ChatBackend:
             return Completion(declined=True)
         if status in (400, 422):
             self._rephrase(body, text)
-        detail = (complaint and complaint.message) or text
+        detail = str((complaint and complaint.message) or text)
         if "insufficient_quota" in text:  # OpenAI's empty account comes as a 429
             cause, fix = f"the server answered {status}", "Add credit to the account."
             raise AttemptError("refused", cause, detail, fix, fatal=True)
@@ -190,9 +192,9 @@ def _complaint(text: str) -> _Complaint | None:
     with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         body = json.loads(text)
         if error := body.get("error") or body["choices"][0].get("error"):
-            return _Complaint.model_validate(error)
-        if body["choices"][0]["finish_reason"] == "error":
-            return _Complaint()
+            return _Complaint(**error) if isinstance(error, dict) else _Complaint(message=error)
+        if (reason := body["choices"][0]["finish_reason"]) in _BROKEN_OFF:
+            return _Complaint(message=f"it broke off its reply with {reason!r}")
     return None
 
 

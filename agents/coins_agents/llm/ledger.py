@@ -110,6 +110,7 @@ class Ledger:
         self._buying: dict[str, Future[Completion]] = {}
         self._reserved: list[float] = []  # the most that each request on the wire can cost
         self._charged = 0.0  # a request whose cost we never learnt counts at its most
+        self._presumed = 0.0  # that part of it
         self._reason: BaseException | None = None
         self._left = False
 
@@ -179,6 +180,11 @@ class Ledger:
                     break
                 if self._charged + most > self.max_cost:
                     limit = money(self.max_cost)
+                    if self._presumed:
+                        limit += (
+                            f", of which {money(self._presumed)} is held for requests that were "
+                            "lost or had no token count"
+                        )
                     raise BudgetSpent(f"Another request might pass the limit of {limit}.")
                 if self._charged + sum(self._reserved) + most <= self.max_cost:
                     break
@@ -190,6 +196,7 @@ class Ledger:
         with self._changed:
             self._reserved.remove(most)
             self._charged += cost
+            self._presumed += cost * (cost == most)
             self._changed.notify_all()
 
     def _buy(self, question: Question, buy: Callable[[], Completion]) -> Completion:
