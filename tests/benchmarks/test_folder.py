@@ -25,6 +25,10 @@ def halve(file):
     file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
 
 
+def empty(file):
+    file.write_bytes(b"")
+
+
 def flip(file):
     data = bytearray(file.read_bytes())
     data[len(data) // 2] ^= 0x80
@@ -44,7 +48,19 @@ def test_a_missing_or_damaged_file_is_named_and_made_again_for_nothing(capsys, h
         assert (sorted_rows("t"), model.asked) == (rows, [])
 
 
-@pytest.mark.parametrize("harm", [Path.unlink, lambda file: file.write_bytes(b"junk" * 999)])
+def test_a_file_that_only_looks_like_a_draft_or_like_the_games_is_left_alone():
+    study(Model())
+    (mine := Path("t/.notes.draft")).write_text("mine")
+    (ours := Path("t/games/.0123abcd.draft.gz")).write_text("half")
+    study(Model())
+    assert mine.exists() and not ours.exists()
+    shutil.rmtree("t/games")
+    Path("t/games").touch()
+    with pytest.raises(CoinsError, match="is a file, where the games belong"):
+        study(Model())
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, empty, lambda file: file.write_bytes(b"junk" * 999)])
 def test_losing_the_replies_costs_the_transcripts_and_no_finished_game(capsys, caplog, harm):
     study(Model())
     rows, model = sorted_rows("t"), Model()

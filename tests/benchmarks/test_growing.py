@@ -172,6 +172,31 @@ def test_an_opponents_error_stops_the_spending_and_keeps_what_was_bought():
     assert len(model.asked) == 12
 
 
+def test_a_model_function_that_is_edited_in_place_is_asked_again(capsys):
+    def model(system, user):
+        return '{"intent": "hold"}'
+
+    def intents():
+        study([load_policy("llm:neighbour", model=model)], episodes=1)
+        events = tournament_replay("t", "neighbour", "greedy", 0)["events"]
+        return {each["intent"] for each in events if each["k"] == "order" and each["seat"] == 0}
+
+    assert intents() == intents() == {"hold"}
+    assert "this very model function gave are used again" in capsys.readouterr().err
+    model.__code__ = (lambda system, user: '{"intent": "guard"}').__code__  # as autoreload does
+    assert intents() == {"guard"}
+
+
+@pytest.mark.parametrize(
+    ("limit", "message"),
+    [({"max_requests": 1}, "1 requests is reached"), ({"max_cost": 0.6}, r"\$0.50 is held")],
+)
+def test_a_limit_that_an_outage_uses_up_is_an_error(limit, message):
+    down = Model(lambda user: 1 / 0).prompt(price="0,1000", max_in_flight=1)
+    with pytest.raises(CoinsError, match=f"{message}.* No request got a reply"):
+        study([down], **limit)
+
+
 def test_a_profiles_own_folder_grows_too():
     model, settings = Model(lambda user: VALID), {"min_beats": 1, "max_beats": 1}
     first = profile_policy(model.prompt(), episodes=1, **settings)

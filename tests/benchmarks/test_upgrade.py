@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from coins_agents.llm import PromptPolicy
+from coins_agents.llm import ModelOptions, PromptPolicy
 from coins_benchmarks import profile_policy, run_tournament, tournament_replay
 from coins_benchmarks.tournament import claim
 from coins_env import CoinsError, Policy
@@ -109,6 +109,26 @@ def test_a_wrappers_released_games_are_not_bought_again(capsys):
     assert not model.asked and "give it another name" in capsys.readouterr().err
     scores = [[list(row.values())[:5] for row in rows] for rows in (before, sorted_rows("out"))]
     assert len(scores[1]) == 4 and all(row in scores[0] for row in scores[1])
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_released_answers_stay_with_the_first_identity_that_is_declared(wrapped):
+    unpack("tournament")
+    model = Model()
+
+    def study(identity, max_tokens=500):
+        options = ModelOptions(identity=identity, max_tokens=max_tokens)
+        prompt = PromptPolicy(scenes.STRATEGY, options, function=model)
+        wrapper = type("Wrapper", (Policy,), {"identity": identity, "__call__": prompt.__call__})
+        field = {"sore": wrapper()} if wrapped else {"=fair": prompt}
+        run_tournament(field, against=["noisy"], out="out", episodes=1, seed=11, **SETTINGS)
+
+    study(None)
+    study("v1")
+    study("v1", max_tokens=900)
+    with pytest.raises(CoinsError, match="its identity was 'v1' and is now 'v2'"):
+        study("v2")
+    assert not model.asked
 
 
 def test_a_damaged_released_game_is_named_and_costs_only_itself(coins):

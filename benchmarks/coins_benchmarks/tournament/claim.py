@@ -30,6 +30,7 @@ from coins_env.support.text import printable
 
 _OURS = {".lock", MANIFEST, RELEASED_MANIFEST, GAMES, EPISODES, CLONE, EXPLOIT, *OUTPUTS}
 _OURS |= {f"{REPLIES}{ending}" for ending in ("", "-wal", "-shm", "-journal")}
+_DRAFTS = f".{'[0-9a-f]' * 8}.draft*"  # as `replacing` names them
 _MOST_NAMED = 10
 
 
@@ -40,7 +41,7 @@ def claim(out: AnyPath, plan: Plan, repair_outages: bool) -> Iterator[Folder]:
     if not (path / MANIFEST).exists() and not _holds_work(path) and any(path.glob("[!.]*")):
         raise CoinsError(f"{path} holds something other than a tournament: choose another folder.")
     with locked(path, "tournament"):
-        for draft in [*path.glob(".*.draft*"), *path.glob(f"{GAMES}/.*.draft*")]:
+        for draft in [*path.glob(_DRAFTS), *path.glob(f"{GAMES}/{_DRAFTS}")]:
             draft.unlink()  # of a run that was killed
         if not (folder := _continued(path, plan)):
             folder = Folder(path, _manifest(plan, released_manifest(path)))
@@ -48,6 +49,8 @@ def claim(out: AnyPath, plan: Plan, repair_outages: bool) -> Iterator[Folder]:
         _name_odd_files(folder)
         if old := folder.manifest.released:
             _keep_spare(old, path)
+        if (path / GAMES).is_file():
+            raise CoinsError(f"{path / GAMES} is a file, where the games belong: move it away.")
         folder.manifest.repair_outages |= repair_outages
         write_manifest(folder, plan)  # this one atomic write is all that an upgrade takes
         (path / GAMES).mkdir(exist_ok=True)
@@ -58,6 +61,21 @@ def write_manifest(folder: Folder, plan: Plan) -> None:
     manifest = _manifest(plan, folder.manifest.released)
     manifest.players = folder.manifest.players | manifest.players
     manifest.repair_outages = folder.manifest.repair_outages
+    _write(folder, manifest)
+
+
+def keep_earlier_results(folder: Folder) -> bool:
+    """Undo a run that bought nothing and did not finish, such as a quote, if there are results."""
+    if pages := [folder.path / name for name in OUTPUTS if (folder.path / name).exists()]:
+        _write(folder, folder.earlier)
+        error_console.print(
+            f"Nothing was bought, so {printable(str(pages[-1]))} and the other results are still "
+            "those of the run before."
+        )
+    return bool(pages)
+
+
+def _write(folder: Folder, manifest: Manifest) -> None:
     manifest.files = _files_in(folder)
     write_text(folder.path / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
     folder.manifest = manifest
@@ -84,6 +102,7 @@ def _manifest(plan: Plan, old: ReleasedManifest | None) -> Manifest:
         players={
             each.name: Player(
                 identity=each.identity,
+                declared=released.declared_identity(each),
                 spec=each.spec,
                 asks_model=each.waits,
                 facts=dict(each.facts),
@@ -136,7 +155,14 @@ def _check_released(folder: Folder, plan: Plan) -> None:
         return
     played = folder.files.players
     for player in plan.players:
-        if Key.released(player.name) in played and (change := old.change_in(player)):
+        if Key.released(player.name) not in played:
+            continue
+        change, now = old.change_in(player), released.declared_identity(player)
+        # The first identity that it declared after the upgrade stands for its old answers.
+        before = folder.manifest.players.get(player.name, Player())
+        if before.asks_model and before.declared not in (None, now):
+            change = change or f"its identity was {before.declared!r} and is now {now!r}"
+        if change:
             raise CoinsError(
                 f"{folder.path} holds games that version 0.1.0 played under other settings: for "
                 f"entrant {player.name!r}, {change}. Undo that change, or give it another name."
@@ -144,7 +170,9 @@ def _check_released(folder: Folder, plan: Plan) -> None:
 
 
 def _files_in(folder: Folder) -> list[str]:
-    others = (name for name in (REPLIES, RELEASED_MANIFEST) if (folder.path / name).exists())
+    """SQLite takes an empty file for a sound one, so it counts as missing."""
+    files = (folder.path / name for name in (REPLIES, RELEASED_MANIFEST))
+    others = (file.name for file in files if file.exists() and file.stat().st_size)
     return [*others, *(f"{GAMES}/{name}" for name in folder.files.names)]
 
 

@@ -36,6 +36,7 @@ class Player(BaseModel, defer_build=True):
     """The policy that last played under a name."""
 
     identity: str | None = None
+    declared: str | None = None  # the identity that the user gave it, or its model
     spec: str | None = None
     asks_model: bool = False
     facts: dict[str, Any] = {}
@@ -81,6 +82,7 @@ class StoredGame:
 class Folder:
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path, self.manifest = path, manifest
+        self.earlier = manifest.model_copy()  # as it was before this run
         try:
             self.config = Config.from_json(manifest.config, manifest.variant)
         except CoinsError as error:
@@ -100,6 +102,11 @@ class Folder:
         elif found.startswith("coins.tournament.v") and found != FORMAT:
             raise TooNewError(f"{path} was written by a newer coins-env: upgrade it.")
         return cls(path, _checked(Manifest, stored, path / MANIFEST))
+
+    @property
+    def keeps_results(self) -> bool:
+        """Whether this run was undone, and must leave the earlier one's results alone."""
+        return self.manifest is self.earlier
 
     def keys(self, first: str, second: str) -> Keys:
         """What the games of those who now go by these names are filed under."""

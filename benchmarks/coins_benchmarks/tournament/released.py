@@ -92,6 +92,12 @@ def prompt_settings(entrant: Entrant) -> dict[str, Any] | None:
     return {"prompt": prompt.strategy, **options}
 
 
+def declared_identity(entrant: Entrant) -> str | None:
+    """A prompt's own identity follows its length limit too, so it goes by its model's."""
+    prompt = entrant.policy
+    return prompt.options.identity if isinstance(prompt, PromptPolicy) else entrant.identity
+
+
 def _from_replay(path: Path, config: Config, names: tuple[str, str], sources: list[str]) -> Record:
     replay, intents = read_replay(path), np.full((1, 2, config.max_beats), -1, np.int8)
     record = Record(replay["seed"], intents, sources, [[], []])

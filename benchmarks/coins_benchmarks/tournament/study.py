@@ -21,13 +21,19 @@ from coins_benchmarks.tournament.paid_game import PaidGame
 from coins_benchmarks.tournament.plan import Pairing, Plan
 from coins_benchmarks.tournament.progress import as_they_end, progress_bar
 from coins_benchmarks.tournament.record import Record
+from coins_benchmarks.tournament.released import prompt_settings
 from coins_benchmarks.tournament.workers import Workers
+from coins_env import CoinsError
 from coins_env.support.terminal import error_console
 
 Batch: TypeAlias = tuple[Pairing, range]
 
 # A policy that `waits` may do so on something other than a model, even when nothing is bought.
 _GAMES_AT_ONCE = 8
+_SAME_FUNCTION = (
+    " Replies that this very model function gave are used again: if it now answers otherwise, "
+    "give it an identity."
+)
 
 
 class Study:
@@ -45,15 +51,18 @@ class Study:
             for record in self.folder.files.records(self._keys(pairing), self.plan.seeds):
                 if not (repairing and record.has_outage):
                     self.results.add(pairing, record)
-        self.plan = self.plan.with_models(self.results.askers)
-        total, games = self.plan.episodes * len(self.plan.pairings), self._games_left()
+        # Version 0.1.0 kept no decisions of a wrapper, so its games do not show that it asked.
+        same = {(each.name, each.identity) for each in self.plan.players if each.identity}
+        earlier = self.folder.earlier.players.items()
+        askers = {name for name, was in earlier if was.asks_model and (name, was.identity) in same}
+        self.plan = self.plan.with_models(askers | self.results.askers)
+        total, games = self.plan.episodes * len(self.plan.pairings), self.games_left()
         stored = f"; {total - games:,} are already in the folder" * (games < total)
         error_console.print(f"{counted(games, 'game')} to play{stored}.")
         for number, player in enumerate(self.plan.players):
             if player.identity is None and self._keys((number, number))[0] in self._known:
-                error_console.print(
-                    f"{player.name!r} has no identity, so it plays its games again."
-                )
+                again = f"{player.name!r} has no identity, so it plays its games again."
+                error_console.print(again + _SAME_FUNCTION * bool(prompt_settings(player)))
 
     def play_free_games(self, workers: Workers) -> None:
         """A policy that asks a model after all has its games left to `play_paid_games`."""
@@ -108,6 +117,8 @@ class Study:
             try:
                 ledger.check_running()
             except BudgetSpent as limit:
+                if ledger.spending.requests and not ledger.spending.bought:
+                    raise CoinsError(f"{limit} No request got a reply.") from None
                 error_console.print(
                     f"Stopped with {counted(len(games), 'game')} to go. {limit} Every reply is "
                     "kept: to go on, run the command again, with a higher limit if need be."
@@ -140,7 +151,7 @@ class Study:
 
     def _batches(self, workers: Workers) -> list[Batch]:
         """Players with an identity come first, as theirs are the games that outlive an error."""
-        plan, size, batches = self.plan, workers.batch_size(self._games_left()), []
+        plan, size, batches = self.plan, workers.batch_size(self.games_left()), []
         for pairing in plan.pairings:
             if not any(player.waits for player in plan.seated(pairing)):
                 missing = self.results.missing(plan, pairing)
@@ -169,7 +180,7 @@ class Study:
         self.results.add(pairing, record)
         self._played += len(record.intents)
 
-    def _games_left(self) -> int:
+    def games_left(self) -> int:
         return sum(len(self.results.missing(self.plan, each)) for each in self.plan.pairings)
 
     def _can_stand(self, pairing: Pairing) -> bool:
