@@ -145,12 +145,13 @@ def test_a_game_that_was_left_sends_nothing_more():
 
 def test_a_hosted_seat_takes_a_spent_budget_as_final_and_logs_its_labels(caplog):
     labels = {"X-Softmax-Llm-Error-Category": "spend_limit", "X-Softmax-Llm-Call-Id": "call-1"}
-    script = [Status(429, headers=labels), Status(500, headers={"x-should-retry": "false"})]
-    with ModelServer([*script, Status(429)]) as server:
+    final = Status(500, headers={"x-should-retry": "false"})
+    with ModelServer([final, Status(429, headers=labels), VALID]) as server:
         policy = PromptPolicy("plan", ModelOptions(**server.options(), patience=9), hosted=True)
         orders = orders_of(play(policy, "greedy", **beats(3)))
-    assert [failures_of(order) for order in orders] == [["throttled"], ["error"], ["throttled"] * 2]
-    assert caplog.messages[0].endswith("answered 429, category spend_limit, call call-1.")
+    assert [failures_of(order) for order in orders] == [["error"], ["throttled"], ["throttled"]]
+    assert len(server.requests) == 2
+    assert caplog.messages[1].endswith("answered 429, category spend_limit, call call-1.")
 
 
 @pytest.mark.parametrize(
