@@ -172,6 +172,14 @@ def test_an_opponents_error_stops_the_spending_and_keeps_what_was_bought():
     assert len(model.asked) == 12
 
 
+def test_a_change_is_blamed_only_for_games_that_undoing_it_would_bring_back(capsys):
+    study([Model().prompt()], episodes=1)
+    capsys.readouterr()
+    study([Model().prompt(temperature=1)], episodes=3, max_requests=0)
+    said = capsys.readouterr().err
+    assert "2 games: 'neighbour' has changed" in said and "4 games: not played yet" in said
+
+
 def test_a_model_function_that_is_edited_in_place_is_asked_again(capsys):
     def model(system, user):
         return '{"intent": "hold"}'

@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 
 from coins_benchmarks import run_tournament
+from coins_benchmarks.tournament.toml_file import read_tournament
+from coins_env import CoinsError
+from coins_env.baselines import BASELINES
 from tests.agents.model_server import ModelServer
 
 CUP = """
@@ -149,3 +152,11 @@ def test_a_file_crosses_prompts_with_models_and_the_lists_may_grow(coins, monkey
     }
     assert sorted(SEEN) == [0, 1]
     assert "large-secret" not in Path("t/tournament.json").read_text()
+
+
+def test_an_entrant_may_be_a_panel_and_no_name_is_too_long_to_refuse(tmp_path):
+    (file := tmp_path / "panel.toml").write_text('[[entrant]]\npolicy = "baselines"')
+    assert [each.name for each in read_tournament(file, {})["policies"]] == list(BASELINES)
+    file.write_text(f'[[entrant]]\npolicy = "llm:{"a" * 5000}"')
+    with pytest.raises(CoinsError, match="too long"):
+        read_tournament(file, {})

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 from coins_agents.llm import Tally
 from coins_agents.llm.ledger import NotBought, Spending
@@ -80,14 +81,20 @@ class Bill:
         keys = folder.keys(*names)
         if game.is_repair:
             return "to repair an outage"
-        for name, key in sorted(zip(names, keys, strict=True), key=lambda e: e[0] != seat.name):
-            if self._known and key not in self._known and (news := self._news_of(name, key)):
-                return f"{name!r} {news}"
-        released = Key.released(names[0]), Key.released(names[1])
+        players = sorted(zip(names, keys, strict=True), key=lambda each: each[0] != seat.name)
+        versions = [[each for each in self._known if each.name == key.name] for key in keys]
+        for name, key in players:
+            if self._known and not versions[keys.index(key)]:
+                return f"{name!r} is new{self._twin_of(name)}"
         seeds = range(game.seed, game.seed + 1)
-        if not any(folder.files.holding(each, seeds) for each in (keys, released)):
+        played = [(a, b) for a, b in product(*versions) if folder.files.holding((a, b), seeds)]
+        if not played:
             return "not played yet"
-        unknown = dict.fromkeys(repr(s.name) for s in game.seats if s.entrant.identity is None)
+        for name, key in players:
+            was = {pair[keys.index(key)].identity for pair in played}
+            if key.identity not in was and was != {RELEASED}:
+                return f"{name!r} has changed (undo that to get its games back)"
+        unknown = sorted({repr(s.name) for s in game.seats if s.entrant.identity is None})
         if not unknown:
             return "the stored game cannot be used, and its replies are not all in the folder"
         return (
@@ -95,18 +102,13 @@ class Bill:
             "are needed; with an identity, the stored game would have stood"
         )
 
-    def _news_of(self, name: str, key: Key) -> str | None:
-        """Why a player has no games here yet; None if it has those of 0.1.0."""
-        if earlier := {each.identity for each in self._known if each.name == key.name}:
-            return (
-                None if earlier == {RELEASED} else "has changed (undo that to get its games back)"
-            )
+    def _twin_of(self, name: str) -> str:
         players = self._folder.manifest.players
         for other, player in players.items():
             alike = player.asks_model and player.identity == players[name].identity
             if alike and player.identity and self._folder.keys(other, other)[0] in self._known:
-                return f"is new (it equals {other!r}, but each name has replies of its own)"
-        return "is new"
+                return f" (it equals {other!r}, but each name has replies of its own)"
+        return ""
 
 
 def _usual_cost(lack: NotBought | None, so_far: Tally) -> float | None:

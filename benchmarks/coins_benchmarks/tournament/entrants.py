@@ -112,11 +112,13 @@ def _listed(policies: Policies) -> Iterable[tuple[str | None, PolicyLike]]:
     if isinstance(policies, Mapping):
         return policies.items()
     listed = [policies] if isinstance(policies, str) else policies
-    return [(None, each) for spec in listed for each in _members(spec)]
+    groups = (members(given) if isinstance(given, str) else [given] for given in listed)
+    return [(None, each) for group in groups for each in group]
 
 
-def _members(spec: PolicyLike) -> Iterable[PolicyLike]:
-    return PANELS.get(spec.strip().lower(), [spec]) if isinstance(spec, str) else [spec]
+def members(spec: str) -> Iterable[str]:
+    """Those of a panel, or else the spec itself."""
+    return PANELS.get(spec.strip().lower(), [spec])
 
 
 def _tidy_name(name: object) -> str:

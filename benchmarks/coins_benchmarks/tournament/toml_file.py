@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field, StrictBool, StrictInt, V
 
 from coins_agents.llm import ModelOptions
 from coins_agents.specs import PolicyLike, parse_spec
-from coins_benchmarks.tournament.entrants import Entrant, naming_entrant
+from coins_benchmarks.tournament.entrants import Entrant, members, naming_entrant
 from coins_benchmarks.tournament.plan import MAX_PLAYERS
 from coins_env import CoinsError, Config
 from coins_env.support.errors import check_keys, first_problem
@@ -62,6 +62,8 @@ def read_tournament(path: AnyPath, model_options: Mapping[str, Any]) -> dict[str
         raise CoinsError(f"In {path}: {first_problem(error)}.") from None
     except CoinsError as error:
         raise CoinsError(f"In {path}: {error}") from None
+    except OSError as error:
+        raise CoinsError(f"In {path}: cannot look for a file: {error.strerror}.") from None
     settings = file.model_dump(
         include={"episodes", "seed", "variant", "adjusted"}, exclude_none=True
     )
@@ -85,11 +87,12 @@ def _entrants(
     except ValidationError as error:
         raise CoinsError(f"{first_problem(error)}.") from None
     models: list[_Model | None] = [*written.model] or [None]
-    if len(written.policy) * len(models) > room:
+    specs = [member for spec in written.policy for member in members(spec)]
+    if len(specs) * len(models) > room:
         raise CoinsError(f"With it there are more than {MAX_PLAYERS} players.")
     # A list of one is named like a longer one, so that names stay as they are when it grows.
     pattern = "{policy} on {model}" if isinstance(entry.get("model"), list) else "{policy}"
-    for spec, model in product(written.policy, models):
+    for spec, model in product(specs, models):
         own = (written.model_extra or {}) | (model.model_dump(exclude={"name"}) if model else {})
         check_keys("key", own, ModelOptions.model_fields)
         entrant = _entrant(_beside(spec, home), _files_beside(own, home), shared)
