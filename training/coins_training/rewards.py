@@ -16,7 +16,7 @@ LIMIT = 1e9  # squares of sums of these still fit in a float32
 
 
 def inequity_aversion(
-    mine: Floats, theirs: Floats, envy: float = 0.5, guilt: float = 0.5
+    mine: Floats, theirs: Floats, envy: float = 0.25, guilt: float = 0.75
 ) -> Floats:
     """Fehr and Schmidt's utility: each point behind costs `envy`, and each point ahead `guilt`."""
     ahead = mine - theirs
