@@ -195,3 +195,19 @@ def test_misuse_is_refused():
         env.step(np.array([0, len(Intent)]))
     with pytest.raises(CoinsError, match="no league"):
         env.add_to_league("honest")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("prosocial", float("nan")),
+        ("prosocial", "1"),
+        ("reward", "envy"),
+        ("opponents", ["greedy"]),
+        ("num_envs", 2),
+        ("render_mode", "human"),
+    ],
+)
+def test_an_assignment_that_could_not_take_effect_is_refused(name, value):
+    with pytest.raises((CoinsError, AttributeError), match=f"{name}|render"):
+        setattr(CoinsVecEnv(4), name, value)

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coins_agents.specs import PolicyLike
-from coins_env import CoinsError
+from coins_env import CoinsError, Policy
 from coins_env.baselines import BASELINES
 from coins_env.config import Config, ConfigFields, configure
 from coins_env.engine.rooms import Rooms
 from coins_env.engine.saved import SavedRooms
-from coins_env.faces.settings import MAX_ROOMS, BatchFace
+from coins_env.faces.settings import MAX_ROOMS, BatchFace, Setting
 from coins_env.observations import flat
 from coins_env.seeds import check_seed, fresh_seed, luck_of, next_seeds
 from coins_env.support.arrays import Flags, Floats, Ints
@@ -25,8 +25,24 @@ SELF_PLAY = -1  # in place of a number in the pool
 SEAT_DRAW, OPPONENT_DRAW = 0, 1
 
 
+def _check_prosocial(prosocial: object) -> float:
+    if not isinstance(prosocial, int | float) or not np.isfinite(prosocial):
+        raise CoinsError(f"prosocial must be a finite number, not {prosocial!r}.")
+    return prosocial
+
+
+def _check_reward(reward: Reward | None) -> Reward | None:
+    if reward is not None:  # now, so that a faulty one is refused before a run has begun
+        pay(reward, np.zeros(2, np.float32), np.zeros(2, np.float32))
+    return reward
+
+
 class Seats(BatchFace):
     """The first `paired` seats play each other, two to a room. The rest have a room each."""
+
+    num_envs: Any = Setting(lambda count: check_int("num_envs", count, 1, MAX_ROOMS), fixed=True)
+    prosocial = Setting(_check_prosocial)
+    reward = Setting(_check_reward)
 
     def __init__(
         self,
@@ -39,16 +55,12 @@ class Seats(BatchFace):
         config: Config | None = None,
         **fields: Unpack[ConfigFields],
     ) -> None:
-        count = check_int("num_envs", num_envs, 1, MAX_ROOMS)
+        self.num_envs, self.prosocial, self.reward = num_envs, prosocial, reward
         self.config = configure(variant=variant, config=config, **fields)
         self.pool = copy.copy(opponents) if isinstance(opponents, Pool) else Pool(opponents)
-        if not isinstance(prosocial, int | float) or not np.isfinite(prosocial):
-            raise CoinsError(f"prosocial must be a finite number, not {prosocial!r}.")
         if reward is not None and prosocial:
             raise CoinsError("Give either prosocial or a reward of your own, not both.")
-        if reward is not None:  # so that a faulty one is refused before a run has begun
-            pay(reward, np.zeros(count, np.float32), np.zeros(count, np.float32))
-        self.prosocial, self.reward = prosocial, reward
+        count = self.num_envs
         pairs = self.pool.pairs_among(count)
         self.paired = 2 * pairs
         self._room = np.r_[np.arange(pairs).repeat(2), pairs : count - pairs]
@@ -56,6 +68,11 @@ class Seats(BatchFace):
         self._opponent = np.full(count, SELF_PLAY)
         self._scores = np.zeros(count, np.float32)
         self._seed: int | None = None
+
+    @property
+    def opponents(self) -> list[Policy]:
+        """Those that can be met now. For others, make a new environment."""
+        return list(self.pool.policies.values())
 
     def add_to_league(self, policy: PolicyLike) -> None:
         """Add a policy, or a model as it is now. Games under way keep their opponents."""
@@ -73,7 +90,7 @@ class Seats(BatchFace):
         else:
             self._begin(self._first_seeds(fresh_seed() if self._seed is None else self._seed))
         self._seed, self._scores[:] = None, 0
-        self._draw(np.arange(self.paired, len(self._room)))
+        self._draw(np.arange(self.paired, self.num_envs))
         return self.observe()
 
     def observe(self, size: int = flat.SIZE) -> Floats:

@@ -10,6 +10,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 from coins_env import CoinsError, Intent
 from coins_env.baselines import BASELINES
 from coins_env.config import Config, ConfigFields
+from coins_env.faces.settings import Setting
 from coins_env.faces.vector import info_columns
 from coins_env.intents import check_actions
 from coins_env.observations import flat
@@ -18,6 +19,11 @@ from coins_env.support.errors import one_of
 from coins_training.pool import Opponents, Pool
 from coins_training.rewards import Reward
 from coins_training.seats import SELF_PLAY, Seats
+
+
+def _check_no_rendering(mode: object) -> None:
+    if mode is not None:
+        raise CoinsError("A CoinsVecEnv does not render. Watch a game with coins play.")
 
 
 class CoinsVecEnv(Seats, VecEnv):
@@ -31,7 +37,7 @@ class CoinsVecEnv(Seats, VecEnv):
     `reward(mine, theirs)` makes of the two, each an array with a number for every seat.
     """
 
-    render_mode = None
+    render_mode: Any = Setting(_check_no_rendering)
 
     def __init__(
         self,
@@ -53,7 +59,8 @@ class CoinsVecEnv(Seats, VecEnv):
             config=config,
             **fields,
         )
-        VecEnv.__init__(self, len(self._room), flat.observation_space(), Discrete(len(Intent)))
+        self.render_mode = None
+        VecEnv.__init__(self, self.num_envs, flat.observation_space(), Discrete(len(Intent)))
 
     def step_async(self, actions: NDArray[Any]) -> None:
         self._actions = check_actions(actions, (self.num_envs,))
