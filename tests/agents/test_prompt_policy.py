@@ -205,3 +205,12 @@ def test_bad_options_are_named(options, message):
     with pytest.raises(CoinsError, match=message) as caught:
         load_policy("llm:sheriff", **options)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_subclass_does_not_inherit_an_identity():
+    class Contrary(PromptPolicy):
+        pass
+
+    options = ModelOptions(model="openai:m")
+    assert PromptPolicy("Go.", options).identity
+    assert Contrary("Go.", options).identity is None

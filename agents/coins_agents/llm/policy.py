@@ -90,7 +90,8 @@ class PromptPolicy(Policy):
 
     @property
     def identity(self) -> str | None:
-        if self._given_identity or (self.function and not self.options.identity):
+        is_subclass = type(self) is not PromptPolicy  # which may play otherwise
+        if self._given_identity or is_subclass or (self.function and not self.options.identity):
             return self._given_identity
         return f"prompt-v1-{digest(self.strategy, self._playing)}"
 
@@ -183,7 +184,7 @@ class PromptPolicy(Policy):
         if reply is None:
             dollars = self._client.price.estimate(prompt) if self._client.price else None
             names = tab.call.meter.name, self._client.name
-            reusable = self.identity is not None
+            reusable = not self.function or bool(self.options.identity or self._given_identity)
             raise NotBought(*names, seen["beat"], dollars, reusable, self.options.max_in_flight)
         return read(reply, key=question.key)
 
