@@ -1,9 +1,11 @@
 """A local model behind the interface of a server. Requests that come together share a pass."""
 
+import atexit
 import functools
 import threading
 import time
 from concurrent.futures import Future
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -24,12 +26,32 @@ Request = tuple[Prompt, tuple[str, ...]]  # and the five replies
 Scored = tuple[Choice, NDArray[np.float64]]
 
 
+def _halt_at_exit(model: Any, busy: "threading.Lock") -> None:
+    """A thread that is inside torch when Python ends aborts the process, as after Ctrl-C.
+
+    So the exit takes `busy`, and a pass that holds it hands it over at its next layer.
+    """
+    exiting = threading.Event()
+
+    def between_layers(*_: object) -> None:
+        if exiting.is_set():
+            busy.release()
+            threading.Event().wait()
+
+    for layer in model.modules():
+        layer.register_forward_pre_hook(between_layers)
+    atexit.register(busy.acquire)
+    atexit.register(exiting.set)  # the last registered runs first
+
+
 class _SharedModel:
     """A model in memory, for any number of threads. Whoever finds it free serves all who wait."""
 
     def __init__(self, name: str) -> None:
-        self.scorer = Scorer(*load(name))
+        model, tokenizer = load(name)
+        self.scorer = Scorer(model, tokenizer)
         self._busy = threading.Lock()
+        _halt_at_exit(model, self._busy)
         self._waiting: dict[Request, Future[Scored]] = {}
         self.in_batch = functools.lru_cache(_REMEMBERED)(self._in_batch)
         self.alone = functools.lru_cache(_REMEMBERED)(self._alone)
