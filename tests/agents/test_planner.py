@@ -9,6 +9,8 @@ from coins_agents import InformedPlanner, load_policy, planning, play, play_many
 from coins_agents.games import play_beats, play_both_seats
 from coins_agents.planning import belief
 from coins_agents.planning.habits import CALM, ENDLESS, Habit, HabitPolicy
+from coins_benchmarks.forks.adjusted import adjust
+from coins_benchmarks.statistics import intervals
 from coins_benchmarks.tournament.entrants import PANELS
 from coins_env import CoinsError, Config, Intent, Orders, Policy
 from coins_env.engine.rooms import Rooms
@@ -115,16 +117,32 @@ def test_it_cannot_be_told_a_model_or_a_name():
         InformedPlanner("greedy")
 
 
+def by_seed(policy, opponent, seeds):
+    both = play_both_seats(policy, load_policy(opponent), Config(), seeds)
+    return (both[0].scores[:, 0] + both[1].scores[:, 0]) / 2
+
+
 @pytest.mark.slow
 def test_it_beats_diplomat_on_the_panel():
+    """On seeds that it was not tuned on, others for each partner. Run it with -s for figures."""
     gaps = []
     for number, name in enumerate(PANELS["panel-v1"]):
-        seeds = range(10**6 + 1000 * number, 10**6 + 1000 * number + 150)
-        ours, theirs = (
-            np.mean(
-                [g.scores[:, 0] for g in play_both_seats(p, load_policy(name), Config(), seeds)], 0
-            )
-            for p in (PLANNER, load_policy("diplomat"))
-        )
-        gaps.extend(ours - theirs)
-    assert np.mean(gaps) > max(0.3, 2 * np.std(gaps) / len(gaps) ** 0.5)
+        seeds = range(10**7 + 1000 * number, 10**7 + 1000 * number + 200)
+        gaps.append(by_seed(PLANNER, name, seeds) - by_seed(load_policy("diplomat"), name, seeds))
+        print(f"{name}: {gaps[-1].mean():+.2f}")
+    gap = intervals.mean(np.mean(gaps, axis=0))
+    print(gap)
+    assert gap["mean"] > 0.3 and gap["low"] > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [("honest", 27.3), ("greedy", 1.6), ("reciprocator", 17.7), ("tit-for-tat", 17.9)],
+)
+def test_told_its_opponent_it_gets_what_a_full_search_does(name, target):
+    opponent = load_policy(name)
+    first, second = play_both_seats(InformedPlanner(opponent), opponent, Config(), range(100))
+    score = intervals.mean(adjust([first, second.swapped()], opponent, Config()).scores.mean(0))
+    print(name, score)
+    assert score["high"] > target - 0.3

@@ -7,10 +7,21 @@ import numpy as np
 
 from coins_agents.planning import belief
 from coins_agents.planning.habits import Array, Situation
-from coins_agents.planning.search import FIGHT, PEACE, Partner, best_intents, fork, try_plans
+from coins_agents.planning.search import Depth, Depths, Partner, best_intents, fork, try_plans
 from coins_env import BatchEnv, CoinsError, Intent, Order, Orders, Policy, View
 
+# In a fight, what a move gains soon fades into noise, so many short forks tell more than a few long
+# ones. A theft in peace may be paid for long after, and from a stranger it is a gamble.
+_FIGHT = Depth(beats=3, copies=224, doubt=(0.75,) * 5)
+_STRANGER = Depths(
+    peace=Depth(beats=12, copies=32, doubt=(0, 3, 3, 1)),
+    late_peace=Depth(beats=10, copies=112, doubt=(0, 1.5, 1.5, 0.75)),
+    fight=_FIGHT,
+)
+_KNOWN_PEACE = Depth(beats=8, copies=224, doubt=(0, 0.75, 0.75, 0.75))
+_KNOWN = Depths(_KNOWN_PEACE, _KNOWN_PEACE, _FIGHT)
 QUICK_MICROSECONDS = 10  # a Python function takes ten times as long
+_LASTING = Intent.TAKE_MINE, Intent.TAKE_ANY, Intent.TAKE_THEIRS  # that may be worth keeping to
 
 
 class Planner(Policy):
@@ -25,7 +36,8 @@ class Planner(Policy):
 
     def _decide(self, view: View) -> Orders:
         view = belief.learn(view)
-        intents = best_intents(view, belief.nothing_to_lose(view), belief.cast)
+        usual = np.where(belief.nothing_to_lose(view), Intent.TAKE_ANY, Intent.TAKE_MINE)
+        intents = best_intents(view, usual, belief.cast, _STRANGER)
         return Orders(intents, memory=belief.remember(view, intents))
 
 
@@ -49,17 +61,17 @@ class InformedPlanner(Policy):
         self.opponent, self.name = opponent, "informed planner"
         self.effort = effort * min(QUICK_MICROSECONDS / opponent.microseconds, 1)
         self.memory_size = opponent.memory_size
-        self.microseconds = 4000 * max(self.effort, 0.1) * opponent.microseconds
+        self.microseconds = 8000 * max(self.effort, 0.1) * opponent.microseconds
         self.identity = opponent.identity and f"planner-v1 x{effort} told {opponent.identity}"
 
     def __call__(self, view: View) -> Orders:
-        return _in_parts(self._decide, view, rooms=int(np.clip(8 / self.effort, 1, 8)))
+        return _in_parts(self._decide, view, rooms=int(np.clip(4 / self.effort, 1, 8)))
 
     def _decide(self, view: View) -> Orders:
-        stances = [(stance.intent, stance.intent) for stance in (PEACE, FIGHT)]
-        points = try_plans(view, stances, self._cast, PEACE.beats, PEACE.copies * self.effort)
-        points = points.mean(axis=2)
-        intents = best_intents(view, points[:, 1] > points[:, 0], self._cast, self.effort)
+        plans = [(intent, intent) for intent in _LASTING]
+        points = try_plans(view, plans, self._cast, 12, 32 * self.effort)
+        usual = np.take(_LASTING, points.mean(axis=2).argmax(axis=1))
+        intents = best_intents(view, usual, self._cast, _KNOWN, self.effort)
         theirs = fork(view, 1, 1).consult(1 - int(view.seat[0]), _Resumed(self.opponent, view))
         notes = (order.notes for order in theirs.details)
         details = tuple(Order(mine, notes=text) for mine, text in zip(intents, notes, strict=False))

@@ -9,7 +9,7 @@ import numpy as np
 from coins_agents.planning.habits import Array, Situation, allows_theft
 from coins_env import OBSERVATION_FIELDS, BatchEnv, Intent, View
 
-Plan = tuple[Intent, Intent]  # for the coming beat, and for each one after it
+Plan = tuple[int, int]  # the intent for the coming beat, and that for each one after it
 # The partner in forks of a view. It is asked for its intents once a beat: (rooms, plans, copies).
 Partner = Callable[[BatchEnv, Situation], Array]
 Cast = Callable[[View, int], Partner]  # makes one for a view and a number of copies
@@ -21,20 +21,18 @@ _JUST_LOST = OBSERVATION_FIELDS["history"].start + 1  # a quarter of their theft
 LAST_BEATS = 2  # before the cap; no answer to a theft in these has time to hurt much
 
 
-class Stance(NamedTuple):
-    """How I mean to play on, and the search that suits it."""
+class Depth(NamedTuple):
+    """How to search. Intents that have no `doubt` are not tried."""
 
-    intent: Intent
     beats: int  # to look ahead, at 20 ticks or more each
     copies: int
     doubt: tuple[float, ...]  # by intent: the standard errors by which it must be better for now
 
 
-# A theft in peace may be paid for long after, and cannot be taken back. In a fight, what a move
-# gains soon fades into noise, so many short forks tell more than a few long ones.
-PEACE = Stance(Intent.TAKE_MINE, beats=12, copies=32, doubt=(0, 3, 3, 1))
-LATE_PEACE = Stance(Intent.TAKE_MINE, beats=10, copies=112, doubt=(0, 1.5, 1.5, 0.75))
-FIGHT = Stance(Intent.TAKE_ANY, beats=3, copies=224, doubt=(0.75,) * 5)
+class Depths(NamedTuple):
+    peace: Depth
+    late_peace: Depth  # once the game may soon end, and a slow move cannot be made up for
+    fight: Depth
 
 
 def fork(view: View, plans: int, copies: int) -> BatchEnv:
@@ -77,18 +75,16 @@ def try_plans(
     return points + 0.8 * view.config.pickup_reward * left * safe
 
 
-def best_intents(view: View, fights: Array, cast: Cast, effort: float = 1) -> Array:
-    """For each room, its stance's own intent, unless another is clearly better for this beat."""
+def best_intents(view: View, usual: Array, cast: Cast, depths: Depths, effort: float = 1) -> Array:
+    """For each room, the intent that I mean to keep to, unless another is clearly better now."""
     coming, intents = view.beats_played + 1, np.empty(len(view), np.int64)
-    fights = fights | (coming > view.config.max_beats - LAST_BEATS)
-    late = coming + 2 >= view.config.min_beats  # before that, a slow move can be made up for
-    for stance, rooms in ((PEACE, ~fights & ~late), (LATE_PEACE, ~fights & late), (FIGHT, fights)):
-        if rooms.any():
-            plans = [(Intent(first), stance.intent) for first in range(len(stance.doubt))]
-            points = try_plans(
-                view.select(rooms), plans, cast, stance.beats, stance.copies * effort
-            )
-            gains = points - points[:, [stance.intent]]
-            sure = gains.mean(axis=2) - stance.doubt * gains.std(axis=2) / gains.shape[2] ** 0.5
-            intents[rooms] = np.where(sure.max(axis=1) > 0, sure.argmax(axis=1), stance.intent)
+    usual = np.where(coming > view.config.max_beats - LAST_BEATS, Intent.TAKE_ANY, usual)
+    kinds = np.where(allows_theft(usual), 2, coming + 2 >= view.config.min_beats)
+    for then, kind in set(zip(usual.tolist(), kinds.tolist(), strict=True)):
+        rooms, depth = (usual == then) & (kinds == kind), depths[kind]
+        plans = [(first, then) for first in range(len(depth.doubt))]
+        points = try_plans(view.select(rooms), plans, cast, depth.beats, depth.copies * effort)
+        gains = points - points[:, [then]]
+        sure = gains.mean(axis=2) - depth.doubt * gains.std(axis=2) / gains.shape[2] ** 0.5
+        intents[rooms] = np.where(sure.max(axis=1) > 0, sure.argmax(axis=1), then)
     return intents

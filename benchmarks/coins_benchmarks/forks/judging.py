@@ -23,7 +23,7 @@ from coins_benchmarks.tournament.plan import Pairing, Plan
 from coins_env import CoinsError, Policy
 from coins_env.support.terminal import error_console
 
-REVIEWED_GAMES = 3  # for each model, each against another opponent
+REVIEWED_GAMES = 3  # for each model
 REVIEW_COPIES = 128
 SECONDS_A_GAME = 0.01  # roughly
 
@@ -119,9 +119,11 @@ def _worst_moves(
     reviews: Reviews,
 ) -> Iterator[WorstMove]:
     """Review the games in which adjusting saw the largest losses, and add them to `reviews`."""
-    for opponent in sorted(results, key=lambda o: -results[o].worst_moves.max())[:REVIEWED_GAMES]:
-        losses, other = results[opponent].worst_moves, plan.players[opponent]
-        seat, row = divmod(int(np.argmax(losses)), losses.shape[1])
+    losses = np.stack([result.worst_moves for result in results.values()])
+    for _ in range(min(REVIEWED_GAMES, losses[0].size)):
+        faced, seat, row = map(int, np.unravel_index(losses.argmax(), losses.shape))
+        losses[:, seat, row] = -np.inf  # beside other opponents, it is often the same move again
+        other = plan.players[opponent := list(results)[faced]]
         pairing = (opponent, entrant) if seat else (entrant, opponent)
         game = table[pairing].select(slice(row, row + 1))
         try:
