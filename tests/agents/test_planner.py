@@ -127,7 +127,7 @@ def test_it_beats_diplomat_on_the_panel():
     """On seeds that it was not tuned on, others for each partner. Run it with -s for figures."""
     gaps = []
     for number, name in enumerate(PANELS["panel-v1"]):
-        seeds = range(10**7 + 1000 * number, 10**7 + 1000 * number + 200)
+        seeds = range(first := 2 * 10**7 + 1000 * number, first + 200)
         gaps.append(by_seed(PLANNER, name, seeds) - by_seed(load_policy("diplomat"), name, seeds))
         print(f"{name}: {gaps[-1].mean():+.2f}")
     gap = intervals.mean(np.mean(gaps, axis=0))

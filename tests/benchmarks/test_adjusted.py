@@ -88,7 +88,7 @@ def test_an_opponents_notes_go_into_the_forks():
 
 def test_long_games_get_fewer_forks_and_endless_ones_none():
     honest = load_policy("honest")
-    long, endless = Config(min_beats=40, max_beats=40), Config(min_beats=1000, max_beats=1000)
+    long, endless = Config(min_beats=110, max_beats=110), Config(min_beats=1000, max_beats=1000)
     assert adjust(by_seat(honest, honest, [0], long), honest, long).reduced
     assert not adjust(by_seat(honest, honest, [0]), honest, STANDARD).reduced
     with pytest.raises(UnforkableError, match="too long"):

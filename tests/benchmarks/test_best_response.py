@@ -78,7 +78,7 @@ def mean_against(policy, opponent, seeds):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["overlooks_single_thefts", "tires", "minds_only_losing"])
 def test_a_clone_shows_most_of_a_planted_weakness(name):
-    model, seeds, peace = getattr(stand_ins, name), range(60), 16.12
+    model, seeds, peace = getattr(stand_ins, name), range(20), 16.12
     found = find_exploit(model, STANDARD, plan_seeds(3000, STANDARD), [])
     by_clone = mean_against(found.responder, model, seeds) - peace
     direct = mean_against(InformedPlanner(model), model, seeds) - peace

@@ -10,7 +10,9 @@ from coins_agents.planning.habits import CALM, ENDLESS, Array, Grudge, Habit, Si
 from coins_agents.planning.search import Partner, fork
 from coins_env import BatchEnv, Config, Intent, View
 
-STAYED, MOVED, STOLE = SIGNS = range(3)  # what the partner can be seen to have done in a beat
+# What the partner can be seen to have done in a beat. To stray is to go where no own coin called.
+STAYED, MOVED, STRAYED, STOLE = SIGNS = range(4)
+RESTLESS = 0.02  # the chance that a cog which never stands idle strays, and means no harm
 STAMINA = {1: 0.15, 2: 0.04, 3: 0.06, 4: 0.1, 5: 0.3, 8: 0.05, ENDLESS: 0.3}  # beats of a grudge
 FORECAST_COPIES = 24
 SURPRISE = 0.0005  # the chance of a sign that a habit does not explain, so that none is ruled out
@@ -44,14 +46,15 @@ class Belief(NamedTuple):
     until: Array
     forecast: Array  # for each of the partner's intents in the coming beat, the chance of each sign
     position: Array  # the partner's, before that beat
-    has_coin: Array
+    coins: Array  # its own then, cell by cell
+    pickups: Array  # its total then
 
     @classmethod
     def of(cls, view: View) -> "Belief":
         return cls(*np.split(view.memory.astype(float), np.cumsum(_SIZES[:-1]), axis=1))
 
 
-_SIZES = [*[len(suspects(Config())[1])] * 3, len(Intent) * len(SIGNS), 2, 1]
+_SIZES = [*[len(suspects(Config())[1])] * 3, len(Intent) * len(SIGNS), 2, 49, 1]
 MEMORY_SIZE = sum(_SIZES)
 
 
@@ -60,12 +63,14 @@ def learn(view: View) -> View:
     (habits, prior), before = suspects(view.config), Belief.of(view)
     played, grudge = view.beats_played[:, None], Grudge(before.settled, before.until)
     forecast = before.forecast.reshape(len(view), len(Intent), len(SIGNS))
-    by_intent = forecast[np.arange(len(view)), :, _signs(view, before.position)] + SURPRISE
-    last_beat = Situation(played - 1, robbed=None, has_coin=before.has_coin)
+    signs = _signs(view, before)
+    by_intent = forecast[np.arange(len(view)), :, signs] + SURPRISE
+    last_beat = Situation(played - 1, robbed=None, has_coin=before.coins.any(axis=1, keepdims=True))
     slipped, steady = (
         np.take_along_axis(by_intent, habits.intents(grudge, last_beat, luck), axis=1)
         for luck in (0, 1)
     )
+    steady += RESTLESS * (signs == STRAYED)[:, None] * (habits.usual == Intent.TAKE_MINE)
     odds = before.odds * (habits.slips * slipped + (1 - habits.slips) * steady)
     odds = np.where(odds.any(axis=1, keepdims=True), odds, prior)  # an empty memory is all zeros
     odds /= odds.sum(axis=1, keepdims=True)
@@ -80,13 +85,14 @@ def remember(view: View, intents: Array) -> Array:
     forks, both = fork(view, *shape[1:]), np.empty((*shape, 2), np.int64)
     both[..., me], both[..., 1 - me] = intents[:, None, None], np.arange(len(Intent))[:, None]
     forks.step(both.reshape(-1, 2))
-    position = view.positions[:, 1]
-    signs = _signs(forks.view(me), position.repeat(shape[1] * shape[2], axis=0)).reshape(shape)
+    seen = view.positions[:, 1], view.coins[:, 1].reshape(len(view), -1), view.pickups[:, 1:]
+    now = Belief(*Belief.of(view)[:4], *seen)
+    signs = _signs(forks.view(me), now).reshape(shape)
     forecast = (signs[..., None] == SIGNS).mean(axis=2)
-    forecast[:, [Intent.TAKE_ANY, Intent.TAKE_THEIRS], STOLE] += 1 / FORECAST_COPIES  # never sure
-    forecast[:, : Intent.HOLD, :STOLE] += 1 / FORECAST_COPIES
-    seen = forecast.reshape(len(view), -1), position, view.coin_counts[:, 1:] > 0
-    return np.hstack([*Belief.of(view)[:3], *seen])
+    # So few forks cannot rule out what an intent allows.
+    forecast[:, [Intent.TAKE_ANY, Intent.TAKE_THEIRS], STRAYED:] += 1 / FORECAST_COPIES
+    forecast[:, : Intent.HOLD, :STRAYED] += 1 / FORECAST_COPIES
+    return np.hstack(now._replace(forecast=forecast.reshape(len(view), -1)))
 
 
 def nothing_to_lose(view: View) -> Array:
@@ -114,7 +120,16 @@ def cast(view: View, copies: int) -> Partner:
     return partner
 
 
-def _signs(view: View, position_before: Array) -> Array:
-    moved = (view.positions[:, 1] != position_before).any(axis=1)
-    stole = view.last_theft_beat[:, 1] == view.beats_played
-    return np.where(stole, STOLE, np.where(moved, MOVED, STAYED))
+def _signs(view: View, before: Belief) -> Array:
+    """`view` is of a beat later, and may have many forks of each room."""
+    rooms = np.arange(len(before.coins)).repeat(len(view) // len(before.coins))
+    position, had = view.positions[:, 1], before.coins.sum(axis=1)[rooms]
+    moved = (position != before.position[rooms]).any(axis=1)
+    robbed, stole = (view.last_theft_beat == view.beats_played[:, None]).T
+    # A peaceful cog that has taken all its coins, and got no new one, stands where the last was.
+    finished = (view.pickups[:, 1] == before.pickups[rooms, 0] + had) & (
+        view.coin_counts[:, 1] == 0
+    )
+    on_a_coin = before.coins[rooms, (position - 1) @ [1, 7]] > 0
+    strayed = moved & finished & ~robbed & ~on_a_coin
+    return np.select([stole, strayed, moved], [STOLE, STRAYED, MOVED], STAYED)

@@ -12,10 +12,10 @@ from coins_env import BatchEnv, CoinsError, Intent, Order, Orders, Policy, View
 
 # In a fight, what a move gains soon fades into noise, so many short forks tell more than a few long
 # ones. A theft in peace may be paid for long after, and from a stranger it is a gamble.
-_FIGHT = Depth(beats=3, copies=224, doubt=(0.75,) * 5)
+_FIGHT = Depth(beats=3, copies=320, doubt=(0.75,) * 5)
 _STRANGER = Depths(
     peace=Depth(beats=12, copies=32, doubt=(0, 3, 3, 1)),
-    late_peace=Depth(beats=10, copies=112, doubt=(0, 1.5, 1.5, 0.75)),
+    late_peace=Depth(beats=10, copies=144, doubt=(0, 1, 1, 0.75)),
     fight=_FIGHT,
 )
 _KNOWN_PEACE = Depth(beats=8, copies=224, doubt=(0, 0.75, 0.75, 0.75))

@@ -16,11 +16,10 @@ from coins_benchmarks.forks.worth import Judge, Points, UnforkableError, beats_l
 from coins_env import Config, Outcomes, Policy
 
 # For each game:
-USUAL_BEATS = 24_000  # played in forks of its moves
-MOST_MICROSECONDS = 2_000_000  # by what the policies declare
+MOST_MICROSECONDS = 1_000_000  # by what the policies declare
 FRESH_GAMES, FEWEST_FRESH_GAMES = 128, 24  # of the reference
 # For each move that differs from the reference's in whether it allows theft:
-MOST_COPIES, FEWEST_COPIES = 256, 12
+MOST_COPIES, USUAL_COPIES, FEWEST_COPIES = 256, 214, 12
 
 # With all luck gone, the spread is mostly a few rare games, such as one in which a cog got stuck.
 # Small samples miss those, and 95% intervals cover the truth as seldom as 86% of the time. With
@@ -67,29 +66,33 @@ def adjust(
         for part in np.split(rows, range(GAMES_AT_ONCE, len(rows), GAMES_AT_ONCE)):
             for seat, games in enumerate(both):
                 judge = Judge(config, seat, each, opponent)
-                gains = _gains(judge, games.select(part))
+                gains = _gains(judge, games.select(part), copies * typical_beats(config))
                 start = judge.fresh_games(games.seeds[part], fresh).mean(axis=1)
                 scores[seat, part], worst[seat, part] = start + gains.sum(axis=1), gains.min(axis=1)
     scores += RAW_SHARE * (np.stack([both[0].scores[:, 0], both[1].scores[:, 1]]) - scores)
-    return Adjusted(scores, -worst, reduced=copies < MOST_COPIES / 4)
-
-
-def _affordable_beats(judge: Judge) -> float:
-    return min(USUAL_BEATS, MOST_MICROSECONDS / judge.microseconds)
+    return Adjusted(scores, -worst, reduced=copies < USUAL_COPIES / 2)
 
 
 def check_affordable(opponent: Policy, config: Config) -> float:
-    """The copies for each move, in a game where every third intent differs from the reference's."""
+    """The copies for each move of a typical game. Raises UnforkableError if they are too few.
+
+    The forks' own noise grows with a game's length, and with too few would outweigh its luck.
+    """
     judge = Judge(config, 0, candidate(config, 0), opponent)
-    beats_a_copy = beats_left(judge.config)[0] ** 2 / 3  # of two intents, half a game from the end
-    if FEWEST_COPIES * beats_a_copy * judge.microseconds > MOST_MICROSECONDS:
-        if judge.opponent.microseconds > QUICK_MICROSECONDS:
-            raise UnforkableError(f"{judge.opponent.name!r} is too slow to be played in forks.")
+    copies = min(USUAL_COPIES, MOST_MICROSECONDS / judge.microseconds / typical_beats(config))
+    if copies < max(FEWEST_COPIES, beats_left(config)[0] / 4):
+        if opponent.microseconds > QUICK_MICROSECONDS:
+            raise UnforkableError(f"{opponent.name!r} is too slow to be played in forks.")
         raise UnforkableError("The games are too long for forks to be played to their ends.")
-    return float(_affordable_beats(judge) / beats_a_copy)
+    return copies
 
 
-def _gains(judge: Judge, games: Outcomes) -> Points:
+def typical_beats(config: Config) -> float:
+    """Played for each copy, if every third move has two intents tried half a game from its end."""
+    return float(beats_left(config)[0] ** 2 / 3)
+
+
+def _gains(judge: Judge, games: Outcomes, affordable_beats: float) -> Points:
     """(games, beats): what each intent gained over the reference's. It is 0 where they agree."""
     moments, played = judge.moments(games), games.intents[:, judge.seat].astype(np.int64)
     apart, gains = np.zeros((2, len(games), judge.config.max_beats))
@@ -97,7 +100,7 @@ def _gains(judge: Judge, games: Outcomes) -> Points:
         apart[moment.playing, beat] = DISTANCE[played[moment.playing, beat], moment.advised]
     # A game with many differences spreads its forks more thinly.
     beats_a_copy = 2 * (apart * beats_left(judge.config)[:-1]).sum(axis=1, keepdims=True)
-    each = (_affordable_beats(judge) / beats_a_copy.clip(1)).clip(FEWEST_COPIES, MOST_COPIES)
+    each = (affordable_beats / beats_a_copy.clip(1)).clip(FEWEST_COPIES, MOST_COPIES)
     copies = np.ceil(each * apart).astype(np.int64)
     for beat, moment in enumerate(moments):
         if (differs := apart[moment.playing, beat] > 0).any():

@@ -10,7 +10,13 @@ import numpy as np
 from rich.progress import track
 
 from coins_agents.llm.meter import Metered
-from coins_benchmarks.forks.adjusted import QUICK_MICROSECONDS, Adjusted, adjust, check_affordable
+from coins_benchmarks.forks.adjusted import (
+    QUICK_MICROSECONDS,
+    Adjusted,
+    adjust,
+    check_affordable,
+    typical_beats,
+)
 from coins_benchmarks.forks.references import misfits
 from coins_benchmarks.forks.review import Review, review_game
 from coins_benchmarks.forks.worth import Points
@@ -25,7 +31,6 @@ from coins_env.support.terminal import error_console
 
 REVIEWED_GAMES = 3  # for each model
 REVIEW_COPIES = 128
-SECONDS_A_GAME = 0.01  # roughly
 
 Reviews = dict[tuple[str, str, int], list[Review]]  # by a game's two names and its seed
 
@@ -87,7 +92,8 @@ def unpaid(player: Entrant) -> Policy:
 def _announced(plan: Plan, table: Table) -> Iterator[Pairing]:
     pairs = [(entrant, opponent) for entrant in plan.entrants for opponent in plan.opponents]
     games = 2 * len(pairs) * len(next(iter(table.values())))
-    if (minutes := games * SECONDS_A_GAME / 60) >= 1:
+    seconds_a_game = min(typical_beats(plan.config) / 10_000, 1)  # roughly, against a script
+    if (minutes := games * seconds_a_game / 60) >= 1:
         error_console.print(f"Adjusting {games:,} scores takes {minutes:.0f} min or more.")
     hidden = not error_console.is_terminal
     yield from track(pairs, "Adjusting", console=error_console, transient=True, disable=hidden)

@@ -18,9 +18,9 @@ from coins_env.support.arrays import Ints
 
 Points = NDArray[np.float64]
 
-# Forks are given up if they take longer than this, far beyond what their policies declare.
+# Forks are given up once they are this far behind a pace that is far slower than was declared.
 PATIENCE_SECONDS = 10
-PATIENCE_MICROSECONDS = 1000  # more for each beat of each fork
+PATIENCE_MICROSECONDS = 1000  # for each beat of each fork, at the least
 
 
 class UnforkableError(CoinsError):
@@ -37,7 +37,7 @@ class Moment:
     advised: Ints  # the reference's intent in each of them
 
 
-@dataclass(frozen=True)
+@dataclass
 class Judge:
     """Forks games in which `seat` faced `opponent`, and lets `reference` take that seat over."""
 
@@ -45,6 +45,7 @@ class Judge:
     seat: int
     reference: Policy
     opponent: Policy
+    _seconds_behind: float = 0
 
     @property
     def microseconds(self) -> float:
@@ -113,10 +114,11 @@ class Judge:
     def _finish(self, forks: Rooms, player: Policy, horizon: int | None) -> Points:
         policies = [self.opponent, player] if self.seat else [player, self.opponent]
         pace = max(PATIENCE_MICROSECONDS, 10 * self.microseconds) / 1e6
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        then = time.monotonic()
         for orders in islice(play_beats(forks, policies), horizon):
-            deadline += pace * len(orders[0].intents)
-            if time.monotonic() > deadline:
+            late = (now := time.monotonic()) - then - pace * len(orders[0].intents)
+            self._seconds_behind, then = max(self._seconds_behind + late, 0), now
+            if self._seconds_behind > PATIENCE_SECONDS:
                 raise UnforkableError(
                     f"{self.opponent.name!r} is too slow for forks, which ask it thousands of "
                     "times a game."

@@ -22,7 +22,7 @@ from coins_benchmarks.tournament.entrants import Entrant
 from coins_benchmarks.tournament.folder import CLONE, EXPLOIT, REPLIES, Folder
 from coins_benchmarks.tournament.games import Table
 from coins_benchmarks.tournament.plan import DEFAULT_PAID_EPISODES, Plan
-from coins_env import Config, Outcomes, Policy, write_replay
+from coins_env import CoinsError, Config, Outcomes, Policy, write_replay
 from coins_env.support.arrays import Ints
 from coins_env.support.terminal import error_console
 
@@ -109,6 +109,9 @@ def _response_to_clone(
             "command again to go on."
         )
         return None
+    except CoinsError as error:
+        kept = f"Every reply is kept in {folder.path}: run it again to go on."
+        raise CoinsError(f"{str(error).rstrip('.')}. {kept}") from error.__cause__
     finally:
         if ledger.spending.requests:
             error_console.print(receipt(ledger.spending))
