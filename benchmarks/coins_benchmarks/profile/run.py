@@ -97,7 +97,8 @@ def profile_policy(
             page = profile_page(profile, control, provoked, folder, judged.reviews)
             write_text(folder.path / "profile.html", page)
 
-        write(profile)  # now, since a best response takes long and may be stopped
+        if not folder.keeps_results:
+            write(profile)  # now, since a best response takes long and may be stopped
         if best_response and profile["flagged"]:
             error_console.print("No best response is sought: it would be one to the fallback.")
         elif best_response and profile["seeds"] == profile["seeds_planned"]:

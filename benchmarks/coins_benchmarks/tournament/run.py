@@ -11,7 +11,7 @@ from coins_benchmarks.reports.pages import tournament_page
 from coins_benchmarks.statistics.figures import Summary
 from coins_benchmarks.statistics.summary import summarise, whole_seeds
 from coins_benchmarks.tournament.bill import cost_of, receipt
-from coins_benchmarks.tournament.claim import claim, write_manifest
+from coins_benchmarks.tournament.claim import claim, keep_earlier_results, write_manifest
 from coins_benchmarks.tournament.entrants import Policies, enrol
 from coins_benchmarks.tournament.episodes_csv import write_episodes
 from coins_benchmarks.tournament.folder import EPISODES, OUTPUTS, REPLIES, Folder
@@ -79,6 +79,7 @@ def run_tournament(
         judged = judge_study(plan, table := whole_seeds(plan, played), adjusted)
         if summary := summarise(plan, played, judged.scores):
             summary["adjustment"] = judged.figures
+        if summary and not folder.keeps_results:
             write_text(folder.path / "summary.json", json.dumps(summary, indent=2) + "\n")
             page = tournament_page(summary, plan, table, folder, judged.reviews)
             write_text(folder.path / "report.html", page)
@@ -97,8 +98,6 @@ def play_out(
     try:
         with ledger:
             with workers_for(study.plan, ray) as workers:
-                for stale in OUTPUTS:
-                    (folder.path / stale).unlink(missing_ok=True)
                 study.play_free_games(workers)
             study.play_paid_games(ledger)
     except BaseException as error:
@@ -121,6 +120,10 @@ def _write_down(study: Study, ledger: Ledger) -> Table:
                 total := stored_spending(folder.path / REPLIES)
             ).dollars > ledger.spending.dollars + 1e-9:
                 error_console.print(f"All the replies in the folder have cost {cost_of(total)}.")
+    if study.games_left() and not ledger.spending.bought and keep_earlier_results(folder):
+        return table
+    for stale in OUTPUTS:
+        (folder.path / stale).unlink(missing_ok=True)
     write_manifest(folder, study.plan)
     write_episodes(folder.path / EPISODES, study.plan, table)
     return table
