@@ -88,12 +88,13 @@ def test_the_report_links_a_models_worst_move_to_the_viewer(tmp_path, tab):  # n
     field = {"rash": load_policy("llm:neighbour", model=rash), "calm": "honest"}
     settings = {"episodes": 2, "min_beats": 8, "max_beats": 8}
     summary = run_tournament(field, against=["grim"], out=tmp_path, **settings)
-    (move,) = summary["adjustment"]["worst_moves"]["rash"]
-    assert (move["beat"], move["played"]) == (2, "take_theirs")
+    moves = summary["adjustment"]["worst_moves"]["rash"]
+    assert (moves[0]["beat"], moves[0]["played"]) == (2, "take_theirs")
+    assert len({(move["seed"], move["seat"]) for move in moves}) == len(moves) > 1
     tab.set_viewport_size({"width": 360, "height": 800})
     tab.goto((tmp_path / "report.html").as_uri())
     assert illegible(tab) == []
-    tab.get_by_text("take_theirs in beat 2 against grim").click()
+    tab.get_by_text("take_theirs in beat 2 against grim").first.click()
     feed = tab.frame_locator("iframe").locator("#feed")
     expect(feed).to_contain_text("my plan for beat 2", use_inner_text=True)
     expect(feed.locator("details[open] table.worth")).to_be_visible()

@@ -130,6 +130,6 @@ def _signs(view: View, before: Belief) -> Array:
     finished = (view.pickups[:, 1] == before.pickups[rooms, 0] + had) & (
         view.coin_counts[:, 1] == 0
     )
-    on_a_coin = before.coins[rooms, (position - 1) @ [1, 7]] > 0
+    on_a_coin = before.coins[rooms, 7 * (position[:, 1] - 1) + position[:, 0] - 1] > 0
     strayed = moved & finished & ~robbed & ~on_a_coin
     return np.select([stole, strayed, moved], [STOLE, STRAYED, MOVED], STAYED)
