@@ -22,9 +22,13 @@ __all__ = ["CoinsVecEnv", "best_response", "export"]
 _RESPONSE = {
     "trainer": "native",
     "standardize": True,
+    "inputs": 84,  # up to the last eight beats
+    "epochs": 2,
+    "minibatch": 2048,
+    "learning_rate": [0.004, 0.0],
     "gae_lambda": 0.4,
     "entropy": [0.12, 0.02],
-    "value_weight": 0.25,
+    "value_weight": 0.2,
     "bfloat16": True,
 }
 
