@@ -11,12 +11,13 @@ from coins_env import Intent, Orders, Policy, View
 
 Array = NDArray[Any]
 
+TAKE_MINE, TAKE_ANY, TAKE_THEIRS, GUARD, HOLD = map(int, Intent)  # NumPy is slow with an enum
 CALM = -1  # in place of an intent: take_mine while there is an own coin, and otherwise hold
 ENDLESS = 10**6  # more beats or thefts than any game has
 
 
 def allows_theft(intents: Array) -> Array:
-    hostile: Array = (intents == Intent.TAKE_ANY) | (intents == Intent.TAKE_THEIRS)
+    hostile: Array = (intents == TAKE_ANY) | (intents == TAKE_THEIRS)
     return hostile
 
 
@@ -48,7 +49,7 @@ class Habit(NamedTuple):
     usual: Any = CALM
     strikes: Any = ENDLESS
     beats: Any = 0
-    answer: Any = Intent.TAKE_ANY
+    answer: Any = TAKE_ANY
     slips: Any = 0.0  # the chance in each beat that take_any replaces `usual`
     turns: Any = ENDLESS  # the beat from which it always does
 
@@ -67,10 +68,9 @@ class Habit(NamedTuple):
 
     def intents(self, grudge: Grudge, now: Situation, luck: Array | float) -> Array:
         tempted = (luck < self.slips) | (now.played + 1 >= self.turns)
-        intents = np.where(tempted, Intent.TAKE_ANY, self.usual)
+        intents = np.where(tempted, TAKE_ANY, self.usual)
         intents = np.where(now.played < grudge.until, self.answer, intents)
-        calm = np.where(now.has_coin, Intent.TAKE_MINE, Intent.HOLD)
-        return np.where(intents == CALM, calm, intents)
+        return np.where(intents == CALM, np.where(now.has_coin, TAKE_MINE, HOLD), intents)
 
 
 @dataclass(frozen=True)

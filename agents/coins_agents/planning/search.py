@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coins_agents.planning.habits import Array, Situation, allows_theft
-from coins_env import OBSERVATION_FIELDS, BatchEnv, Intent, View
+from coins_agents.planning.habits import TAKE_ANY, Array, Situation, allows_theft
+from coins_env import OBSERVATION_FIELDS, BatchEnv, View
 
 Plan = tuple[int, int]  # the intent for the coming beat, and that for each one after it
 # The partner in forks of a view. It is asked for its intents once a beat: (rooms, plans, copies).
@@ -59,7 +59,7 @@ def try_plans(
     points, intents = np.zeros(shape), np.empty((*shape, 2), np.int64)
     for beat in range(beats):
         closing = theirs.played >= view.config.max_beats - LAST_BEATS
-        intents[..., me] = np.where(closing, Intent.TAKE_ANY, then) if beat else first
+        intents[..., me] = np.where(closing, TAKE_ANY, then) if beat else first
         intents[..., 1 - me] = partner(forks, theirs)
         step = forks.step(intents.reshape(-1, 2))
         points += step.rewards[:, me].reshape(shape)
@@ -78,7 +78,7 @@ def try_plans(
 def best_intents(view: View, usual: Array, cast: Cast, depths: Depths, effort: float = 1) -> Array:
     """For each room, the intent that I mean to keep to, unless another is clearly better now."""
     coming, intents = view.beats_played + 1, np.empty(len(view), np.int64)
-    usual = np.where(coming > view.config.max_beats - LAST_BEATS, Intent.TAKE_ANY, usual)
+    usual = np.where(coming > view.config.max_beats - LAST_BEATS, TAKE_ANY, usual)
     kinds = np.where(allows_theft(usual), 2, coming + 2 >= view.config.min_beats)
     for then, kind in set(zip(usual.tolist(), kinds.tolist(), strict=True)):
         rooms, depth = (usual == then) & (kinds == kind), depths[kind]
