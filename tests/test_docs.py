@@ -1,33 +1,47 @@
-"""The manual's code runs, and its links and tables are true."""
+"""The manual's code prints what it says, and its commands, links and tables are true."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
+import typer
 
+from coins_env import cli
 from coins_env.config import FIELDS
 from coins_env.observations import flat
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# A block of Python, and what the page says that it prints.
+EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
 
 
-def run_python_of(page):
+def pages_with(text):
+    pages = [page for page in PAGES if text in page.read_text()]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pages_with("```python")
+def test_a_pages_code_prints_what_the_page_shows(coins, capsys, page):
     scope = {"__name__": "manual"}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
-        exec(block, scope)
-    return scope
+    for example in EXAMPLE.finditer(page.read_text()):
+        exec(example[1], scope)
+        printed = capsys.readouterr().out
+        if example[2] is not None:
+            assert printed == example[2]
+    if page.name == "README.md":  # its learner's score differs a little between processors
+        assert scope["score"] > 22
 
 
-def test_the_readmes_code_runs_and_stock_ppo_learns_to_score_above_22(coins):
-    assert run_python_of("README.md")["score"] > 22
-
-
-@pytest.mark.parametrize(
-    "page", ["environments", "evaluation", "formats", "prompts", "training", "watching"]
-)
-def test_a_pages_code_runs(coins, page):
-    assert len(run_python_of(f"docs/{page}.md")) > 2
+@pages_with("```sh")
+def test_a_pages_commands_are_ones_that_coins_takes(page):
+    commands = typer.main.get_command(cli.build_app()).commands
+    for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
+        for line in block.replace("\\\n", " ").splitlines():
+            if line.startswith("coins "):
+                _, name, *words = shlex.split(line.removesuffix("&"), comments=True)
+                commands[name].make_context(name, words)  # raises on an unknown flag or a bad value
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
