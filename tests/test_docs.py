@@ -40,7 +40,7 @@ def test_a_pages_commands_are_ones_that_coins_takes(page):
     for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
         for line in block.replace("\\\n", " ").splitlines():
             if line.startswith("coins "):
-                _, name, *words = shlex.split(line.removesuffix("&"), comments=True)
+                _, name, *words = shlex.split(line.partition(" > ")[0], comments=True)
                 commands[name].make_context(name, words)  # raises on an unknown flag or a bad value
 
 

@@ -53,6 +53,7 @@ class Tally:
 
     @property
     def decisions(self) -> int:
+        """All that were put to the model, fallbacks included."""
         return self.own + self.fallbacks
 
     def __add__(self, other: "Tally") -> "Tally":

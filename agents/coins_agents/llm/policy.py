@@ -90,6 +90,7 @@ class PromptPolicy(Policy):
 
     @property
     def identity(self) -> str | None:
+        """A digest of all that decides its play, or None if that cannot be known."""
         is_subclass = type(self) is not PromptPolicy  # which may play otherwise
         if self._given_identity or is_subclass or (self.function and not self.options.identity):
             return self._given_identity
