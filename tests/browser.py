@@ -28,8 +28,12 @@ def illegible(page):
     scroll sideways, or the page is being printed. What is hidden or collapsed is not measured.
     """
     measure = Path(__file__).with_name("drawn_text.js").read_text("utf-8")
-    shown = [f for f in page.frames if not f.parent_frame or f.frame_element().is_visible()]
-    return [problem for frame in shown for problem in frame.evaluate(measure, SMALLEST_TEXT)]
+    for _ in range(5):  # a frame lays itself out a moment after its page has loaded or resized
+        shown = [f for f in page.frames if not f.parent_frame or f.frame_element().is_visible()]
+        if not (found := [p for frame in shown for p in frame.evaluate(measure, SMALLEST_TEXT)]):
+            break
+        page.wait_for_timeout(300)
+    return found
 
 
 # Per module, because Playwright keeps an event loop running, which would break asyncio.run().

@@ -53,6 +53,7 @@ finally:
 """
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_rows_of_a_local_run(coins, tmp_path, request):
 
     if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"]).returncode:
