@@ -42,8 +42,10 @@ for teacher, wordings in WORDINGS.items():
         opponents=OPPONENTS,
         seeds=range(1000, 1015),  # far from those of a tournament
         framing="compact",
+        test_every=0,  # agreement.py tests on games of its own
     )
 rows = load_dataset("json", data_files=f"{arguments.out}/games/*/train.jsonl", split="train")
+rows = rows.filter(lambda row: row["seed"] % 5 < 4)  # four games in five are plenty
 # Most beats are peaceful. In equal numbers, the rare ones that tell strategies apart count too.
 kinds = rows.shuffle(seed=0).to_pandas().groupby(["policy", "intent"])
 

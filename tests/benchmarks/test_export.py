@@ -55,7 +55,7 @@ def test_the_seed_decides_the_file_and_games_take_turns_with_strategies(coins, t
     for name in "ab":
         (tmp_path / name).write_text(f"Plan {name}.")
     flags = ["--strategy", "a", "--strategy", "b", "--framing", "compact", "--out", "grim"]
-    flags += ["--against", "greedy", "--against", "honest", "--set", "max_beats=12"]
+    flags += ["--against", "greedy,honest", "--set", "max_beats=12"]
     result = coins("export", "grim", *flags, "--seed", 3, "--episodes", 7)
     assert "Wrote 240 training and 96 test rows" in result.out
     assert {row["seed"] for row in rows_of("grim", "train")} == {3, 5, 6, 7, 8}
@@ -64,6 +64,22 @@ def test_the_seed_decides_the_file_and_games_take_turns_with_strategies(coins, t
     assert (tmp_path / "grim/framing.toml").read_text() == coins("framing", "compact").out
     assert coins("export", "grim", *flags, "--episodes", 5, "--test-every", 0).code == 0
     assert not (tmp_path / "grim/test.jsonl").exists()
+
+
+@pytest.mark.parametrize("count", [5, 6])
+def test_every_wording_is_taught_though_it_goes_round_with_the_seeds(tmp_path, count):
+    wordings = [f"Plan {number}." for number in range(count)]
+    export_teacher("grim", tmp_path, strategies=wordings, seeds=range(count), **beats(1))
+    for part in ("train", "test"):
+        assert all(text in (tmp_path / f"{part}.jsonl").read_text() for text in wordings)
+
+
+@pytest.mark.parametrize("name", ["train.jsonl", "test.jsonl"])
+def test_another_data_set_is_not_replaced(tmp_path, name):
+    (tmp_path / name).write_text('{"text": "Mine."}\n')
+    with pytest.raises(CoinsError, match=f"{name} of its own"):
+        export_teacher("grim", tmp_path, seeds=[0], **beats(1))
+    assert rows_of(tmp_path) == [{"text": "Mine."}]
 
 
 def test_a_tournaments_rows_are_what_its_model_was_asked_less_the_fallbacks(coins, tmp_path):

@@ -49,7 +49,7 @@ def export(
     ] = False,
     against: Annotated[
         list[str] | None,
-        _repeated("--against", "POLICY", "An opponent or panel; by default baselines.", _TEACHER),
+        _repeated("--against", "A,B", "Opponents or panels; by default baselines.", _TEACHER),
     ] = None,
     episodes: Annotated[
         int | None, typer.Option(help="How many seeds; 20 by default.", rich_help_panel=_TEACHER)
@@ -83,7 +83,7 @@ def export(
             count = check_int("--episodes", 20 if episodes is None else episodes, 1, MOST_SEEDS)
             opponents = [
                 load_policy(spec, **model_options) if parse_spec(spec).kind else spec
-                for spec in against or ["baselines"]
+                for spec in ",".join(against or ["baselines"]).split(",")
             ]
             counts = export_teacher(
                 load_policy(source, **model_options),

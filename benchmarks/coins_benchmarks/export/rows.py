@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
@@ -38,16 +39,24 @@ class Lesson(NamedTuple):
 
 
 def write_export(
-    lessons: Iterable[Lesson], out: AnyPath, framing: Framing, test_every: int, intents_only: bool
+    lessons: Iterable[Lesson],
+    out: AnyPath,
+    framing: Framing,
+    wordings: Sequence[str],
+    test_every: int,
+    intents_only: bool,
 ) -> Exported:
-    """The seed alone decides a row's file, so exports can be joined and still not leak."""
+    """The seed alone decides a row's file, so exports can be joined and still not leak.
+
+    Any `wordings` replace the lessons' strategies. Each file goes through them by itself: in one
+    rota for both, the fifth of five wordings would fall on every test game and never be taught.
+    """
     every, folder = check_int("test_every", test_every, 0, 10**6), Path(out).expanduser()
     if every == 1:
         raise CoinsError("With a test every 1 seed, nothing is left to train on: give 0 for none.")
-    is_export = any((folder / f"{part}.jsonl").exists() for part in ("train", "test"))
-    if (folder / FRAMING_FILE).exists() and not is_export:
-        raise CoinsError(f"{folder} has a {FRAMING_FILE} of its own: export to another folder.")
+    _check_replaceable(folder)
     counts = Exported(train=0, test=0, fallbacks=0)
+    rotas = {False: cycle(wordings), True: cycle(wordings)}
     with (
         locked(folder, "export"),
         replacing(folder / "train.jsonl") as train_draft,
@@ -56,8 +65,9 @@ def write_export(
         test_draft.open("w", encoding="utf-8") as test,
     ):
         for lesson in lessons:
-            rows = [json.dumps(row) + "\n" for row in _rows(lesson, framing, intents_only)]
-            is_test = every and lesson.seed % every == every - 1
+            is_test = every > 0 and lesson.seed % every == every - 1
+            worded = lesson._replace(strategy=next(rotas[is_test], lesson.strategy))
+            rows = [json.dumps(row) + "\n" for row in _rows(worded, framing, intents_only)]
             (test if is_test else train).writelines(rows)
             counts["test" if is_test else "train"] += len(rows)
             counts["fallbacks"] += len(lesson.orders) - len(rows)
@@ -68,6 +78,18 @@ def write_export(
         if not count:  # the datasets library refuses an empty split
             (folder / f"{name}.jsonl").unlink()
     return counts
+
+
+def _check_replaceable(folder: Path) -> None:
+    """An earlier export may go, but other data sets have files of the same names."""
+    files = [file for name in ("train.jsonl", "test.jsonl") if (file := folder / name).is_file()]
+    foreign = [] if files else list(folder.glob(FRAMING_FILE))
+    for file in files:
+        with file.open("rb") as rows:
+            if PROTOCOL.encode() not in rows.readline():
+                foreign.append(file)
+    if foreign:
+        raise CoinsError(f"{folder} has a {foreign[0].name} of its own: export to another folder.")
 
 
 def _rows(lesson: Lesson, framing: Framing, intents_only: bool) -> Iterator[dict[str, Any]]:

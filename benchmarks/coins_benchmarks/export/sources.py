@@ -48,7 +48,7 @@ def export_teacher(
     """
     config = configure(variant=variant, config=config, **fields)
     policy, told = load_policy(teacher), read_framing(framing)
-    texts = _texts(strategies) or [_own_strategy(policy.name, policy.facts.get("strategy"))]
+    texts, own = _texts(strategies), _own_strategy(policy.name, policy.facts.get("strategy"))
     (others,), checked = enrol(opponents), check_seeds(seeds, MOST_SEEDS)
     batches = np.split(checked, range(_BATCH_ROOMS, len(checked), _BATCH_ROOMS))
 
@@ -57,9 +57,9 @@ def export_teacher(
             pair: list[Policy] = [opponent, policy] if seat else [policy, opponent]
             names = [each.name for each in pair]
             for seed, orders in zip(batch.tolist(), _play(pair, config, batch), strict=True):
-                yield Lesson(config, seed, names, orders, seat, "")
+                yield Lesson(config, seed, names, orders, seat, own)
 
-    return write_export(_worded(lessons(), texts), out, told, test_every, intents_only)
+    return write_export(lessons(), out, told, texts, test_every, intents_only)
 
 
 def export_tournament(
@@ -91,8 +91,7 @@ def export_tournament(
         for seat, name in enumerate(game.names)
         if name in own
     )
-    worded = _worded(lessons, texts) if texts else lessons
-    return write_export(worded, out, told, test_every, intents_only)
+    return write_export(lessons, out, told, texts, test_every, intents_only)
 
 
 def _texts(strategies: str | Sequence[str]) -> list[str]:
@@ -102,11 +101,6 @@ def _texts(strategies: str | Sequence[str]) -> list[str]:
 
 def _own_strategy(name: str, written: str | None) -> str:
     return written or tidy_strategy(f"Play like {name}.")
-
-
-def _worded(lessons: Iterable[Lesson], texts: Sequence[str]) -> Iterator[Lesson]:
-    for number, lesson in enumerate(lessons):
-        yield lesson._replace(strategy=texts[number % len(texts)])
 
 
 def _play(pair: Sequence[Policy], config: Config, seeds: Ints) -> list[list[list[Order]]]:
