@@ -128,6 +128,19 @@ def test_a_file_as_windows_saves_it(coins, tmp_path):
     assert "play Q" in shown
 
 
+def test_a_framing_may_indent_json_and_be_handed_on(tmp_path):
+    first = TextEnv(framing=edited(tmp_path, "Go on.", "{{ [1] | tojson(indent=2) }}"))
+    messages, _ = TextEnv(framing=first.framing).reset(seed=0)
+    assert "[\n  1\n]" in messages[1]["content"]
+
+
+def test_a_text_in_place_of_its_file_is_refused():
+    with pytest.raises(CoinsError, match="no framing file"):
+        TextEnv(framing="version = 1\n" * 50)
+    with pytest.raises(CoinsError, match="no strategy file"):
+        load_policy("llm:" + "Be fair. " * 50, model=print)
+
+
 def test_a_strategy_and_notes_are_never_a_template():
     env = TextEnv(strategy="{{ 7 * 7 }} {% raw %}")
     env.reset(seed=0)
@@ -157,6 +170,10 @@ LOOP = "{% for a in range(9999) %}"
         ("{{ 1 / (20 - beat) }}", "division by zero"),
         ("{% if beat %}", "Unexpected end of template"),
         ("{{ beat | random }}", "No filter named 'random'"),
+        ("{% if beat > 500 %}{{ notes | uper }}{% endif %}", "No filter named 'uper'"),
+        ("{% if beat > 500 %}{{ beat is evn }}{% endif %}", "No test named 'evn'"),
+        ("{{ names.items() }}", "such as .items(): write | items."),
+        ("{% set sum = namespace(so_far=0) %}{{ sum.so_far }}", "Unknown name 'namespace'"),
         ("{{ notes.__class__ }}", "Unknown field '__class__'"),
         ("{{ notes['__cla' ~ 'ss__'] }}", "unsafe"),
         ("{{ notes | attr('format') }}", "unsafe"),

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from coins_agents.llm import sandbox
 from coins_agents.llm.prompt import Observation, Prompt
+from coins_agents.llm.strategy import find_file
 from coins_env import CoinsError, Config, Intent, Order
 from coins_env.intents import INTENT_NAMES
 from coins_env.replays.game import Game
@@ -89,14 +90,11 @@ class _File(BaseModel, defer_build=True, strict=True):
     intents: dict[str, str] = {}
 
 
-def read_framing(target: AnyPath) -> Framing:
-    """A shipped framing, or the one in a file. A shipped name wins over a file: add ./ for it."""
-    given = str(target).strip()
-    path = SHIPPED.get(given.lower(), Path(given))
-    if not given or not path.expanduser().exists():
-        raise CoinsError(
-            f"There is no framing file {given!r}. The built-in ones are {', '.join(SHIPPED)}."
-        )
+def read_framing(target: AnyPath | Framing) -> Framing:
+    """A shipped framing, or the one in a file."""
+    if isinstance(target, Framing):  # such as another TextEnv's
+        return target
+    path = find_file(str(target), "framing", SHIPPED)
     return _checked(path, read_text(path, "framing file", _MOST_BYTES))
 
 

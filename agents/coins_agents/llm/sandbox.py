@@ -9,7 +9,8 @@ import json
 from collections.abc import Collection, Iterator, Mapping, Sized
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateError, meta, nodes, pass_context
+from jinja2 import StrictUndefined, Template, meta, nodes, pass_context
+from jinja2.exceptions import TemplateError, TemplateSyntaxError
 from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import SandboxedEnvironment, safe_range
 from jinja2.visitor import NodeTransformer
@@ -104,20 +105,30 @@ del _sandbox.filters["format"], _sandbox.filters["random"]
 _sandbox.filters |= {
     "paid": _paid,
     "small": _small,
-    "tojson": lambda value: json.dumps(value, ensure_ascii=False),  # Jinja's own is for HTML
+    # Jinja's own is for HTML.
+    "tojson": lambda value, indent=None: json.dumps(value, ensure_ascii=False, indent=indent),
 }
 
 
 def compile_template(source: str, variables: Collection[str], keys: Collection[str]) -> Template:
     """Every branch is checked: it may use only these `variables`, and `keys` after a dot."""
     tree = _sandbox.parse(source)
-    own_keys = {pair.key.as_const() for pair in tree.find_all(nodes.Pair)}
-    for dotted in tree.find_all(nodes.Getattr):
-        if dotted.attr not in {*keys, *own_keys, *_LOOP_FIELDS}:
-            raise unknown("field", dotted.attr, sorted(keys))
+    # Jinja lets an unknown filter or test pass until its branch is taken.
+    for used in tree.find_all((nodes.Filter, nodes.Test)):
+        kind = type(used).__name__.lower()
+        if used.name not in (_sandbox.filters if kind == "filter" else _sandbox.tests):
+            raise TemplateSyntaxError(f"No {kind} named {used.name!r}", used.lineno)
+    for call in tree.find_all(nodes.Call):
+        if isinstance(call.node, nodes.Getattr) and (method := call.node.attr) not in _LOOP_FIELDS:
+            instead = f"write | {method}" if method in _sandbox.filters else "use a filter"
+            raise TemplateError(f"it may not call a method such as .{method}(): {instead}")
+    fields = {*keys, *_LOOP_FIELDS, *(pair.key.as_const() for pair in tree.find_all(nodes.Pair))}
     tree = _Meter().visit(tree).set_environment(_sandbox)
     for name in sorted(meta.find_undeclared_variables(tree) - set(variables)):
         raise unknown("name", name, sorted(variables))
+    for dotted in tree.find_all(nodes.Getattr):
+        if dotted.attr not in fields:
+            raise unknown("field", dotted.attr, sorted(keys))
     return _sandbox.from_string(tree)
 
 

@@ -1,6 +1,8 @@
 """The owner's strategy: a short text, from a file or from those that ship."""
 
+import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from coins_env.support.errors import CoinsError
@@ -13,13 +15,21 @@ SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("strategi
 _MOST_BYTES = 2**20
 
 
-def read_strategy(target: str) -> tuple[str, str]:
-    """The name and text for what follows `llm:`. A shipped name wins over a file: add ./ for it."""
-    path = SHIPPED.get(target.strip().lower(), Path(target.strip()))
-    if not path.expanduser().exists() or not target.strip():
+def find_file(target: str, what: str, shipped: Mapping[str, Path]) -> Path:
+    """A shipped name wins over a file: add ./ for it."""
+    given = target.strip()
+    path = shipped.get(given.lower(), Path(given))
+    # Path.exists raises if a whole text is given in place of its file's name.
+    if not given or not os.path.exists(path.expanduser()):  # noqa: PTH110
         raise CoinsError(
-            f"There is no strategy file {target!r}. The built-in ones are {', '.join(SHIPPED)}."
+            f"There is no {what} file {given[:200]!r}. The built-in ones are {', '.join(shipped)}."
         )
+    return path
+
+
+def read_strategy(target: str) -> tuple[str, str]:
+    """The name and text for what follows `llm:`."""
+    path = find_file(target, "strategy", SHIPPED)
     text = read_text(path, "strategy file", _MOST_BYTES)
     if "\0" in text:  # UTF-16 with no byte-order mark decodes without complaint
         raise CoinsError(f"The strategy file {path} is not UTF-8 text: save it as UTF-8.")
