@@ -277,6 +277,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused(train, coins):
         (["--reward", "numpy.add"], "py:module:function"),
         (["--reward", "py:builtins:max"], "takes two arrays"),
         (["--workers", "2"], "give --seeds"),
+        (["--workers", "2", "--resume"], "no sweep to resume"),
         (["--seeds", "3-1"], "such as 0-9"),
         (["--seeds", "0-999999999"], "up to 100 runs"),
         (["--seeds", "9999999999"], "seed"),

@@ -177,7 +177,7 @@ def test_sb3_reports_the_games_own_scores_under_mixed_rewards():
         ({"prosocial": 1, "reward": np.add}, "not both"),
         ({"reward": lambda mine, theirs: 1.0}, "the shape"),
         ({"reward": lambda mine, theirs: mine + np.nan}, "gave nan"),
-        ({"reward": lambda mine, theirs: None}, "takes two arrays"),
+        ({"reward": lambda mine, theirs: None}, "takes two arrays.* gave None"),
         ({"coin_cup": 3}, "coin_cap"),
     ],
 )

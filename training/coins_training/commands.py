@@ -55,9 +55,10 @@ def train(
     options |= {"seed": seed, "variant": variant}
     changes = {key: value for key, value in options.items() if value is not None}
     with _saying_how_to_continue(out, ray):
-        if seeds is not None or (resume and (out / run.SWEEP).exists()):
+        for_sweep = len(sources) > 1 or workers is not None or ray is not None
+        if seeds is not None or (resume and (for_sweep or (out / run.SWEEP).exists())):
             _sweep(out, sources, changes, seeds, workers, ray, resume)
-        elif len(sources) > 1 or workers is not None or ray is not None:
+        elif for_sweep:
             raise CoinsError("Several recipes, --workers and --ray are for a sweep: give --seeds.")
         else:
             kept = resume and run.recipe_in(out)

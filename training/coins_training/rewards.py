@@ -1,5 +1,6 @@
 """What a learner is paid, if that is not simply its score."""
 
+import reprlib
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -28,13 +29,15 @@ def pay(reward: Reward, mine: Floats, theirs: Floats) -> Floats:
     """What a user's function gives, checked before it can spoil the weights."""
     rule = "takes two arrays, the learner's rewards and the other cog's, and returns one like them"
     try:
-        paid = np.asarray(reward(mine, theirs)).astype(np.float64, casting="same_kind")
+        paid = np.asarray(given := reward(mine, theirs))
     except Exception as error:
         raise CoinsError(
             f"A reward {rule}. Yours failed: {type(error).__name__}: {error}"
         ) from error
+    if not np.can_cast(paid.dtype, np.float64, "same_kind"):
+        raise CoinsError(f"A reward {rule}. Yours gave {reprlib.repr(given)}.")
     if paid.shape != mine.shape:
         raise CoinsError(f"A reward {rule}. Yours gave the shape {paid.shape} for {mine.shape}.")
-    if len(bad := paid[~(np.abs(paid) <= LIMIT)]):
+    if len(bad := paid[~(np.abs(paid, dtype=float) <= LIMIT)]):
         raise CoinsError(f"A reward must be a number within ±{LIMIT:,.0f}. Yours gave {bad[0]}.")
     return paid.astype(np.float32)
