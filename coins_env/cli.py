@@ -1,5 +1,6 @@
 """The `coins` command. Each package brings its own subcommands, as entry points."""
 
+import io
 import sys
 from importlib.metadata import entry_points
 
@@ -21,5 +22,6 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # it may not be UTF-8
+    if isinstance(sys.stdout, io.TextIOWrapper):  # it may not be UTF-8
+        sys.stdout.reconfigure(errors="replace")
     run(build_app())

@@ -73,7 +73,7 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
         game, self.agents = self._begin(seed), list(AGENTS)
         if self.render_mode == "human":
             self.render()
-        seen = game.observe_seats()
+        seen = game.observe()[0]
         infos = {FIRST: self._info(game, 0), SECOND: self._info(game, 1)}
         return {FIRST: seen[0], SECOND: seen[1]}, infos
 
@@ -83,7 +83,7 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
         """Play a beat. Returns observations, rewards, terminations, truncations and infos."""
         game = self._running()
         first, second = _both_actions(actions)
-        rewards = game.step(first, second)
+        rewards, seen = game.step(first, second)
         terminated, limit = game.over, self.max_cycles
         truncated = not terminated and limit is not None and game.beats >= limit
         infos: Infos = {FIRST: {}, SECOND: {}}
@@ -94,9 +94,8 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
             infos = {FIRST: self._info(game, 0), SECOND: self._info(game, 1)}
         if self.render_mode == "human":
             self.render()
-        seen = game.observe_seats()
         return (
-            {FIRST: seen[0], SECOND: seen[1]},
+            {FIRST: seen[0, 0], SECOND: seen[0, 1]},
             {FIRST: rewards[0], SECOND: rewards[1]},
             {FIRST: terminated, SECOND: terminated},
             {FIRST: truncated, SECOND: truncated},

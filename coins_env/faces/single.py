@@ -56,17 +56,17 @@ class CoinsGymEnv(Episodes, gymnasium.Env[Any, Any]):
         game.names[1 - self.seat] = self.opponent.name
         if self.render_mode == "human":
             self.render()
-        return game.observe_seats()[self.seat], self._info(game, self.seat)
+        return game.observe()[0, self.seat], self._info(game, self.seat)
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         """Play a beat. Returns the observation, reward, termination, truncation and info."""
         game, seat = self._running(), self.seat
         mine = check_action(action, "the agent")
         theirs = game.consult(self.opponent, 1 - seat).intents.item()
-        rewards = game.step(theirs, mine) if seat else game.step(mine, theirs)
+        rewards, seen = game.step(theirs, mine) if seat else game.step(mine, theirs)
         if self.render_mode == "human":
             self.render()
-        return game.observe_seats()[seat], rewards[seat], game.over, False, self._info(game, seat)
+        return seen[0, seat], rewards[seat], game.over, False, self._info(game, seat)
 
     def view(self) -> View:
         """What the agent sees, as a policy would get it."""

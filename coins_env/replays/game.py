@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from coins_env.arena import ALIASES
 from coins_env.config import Config
 from coins_env.engine import rules
-from coins_env.engine.jit import unchecked
-from coins_env.engine.layout import REASONS
+from coins_env.engine.jit import kernel, unchecked
+from coins_env.engine.layout import REASONS, Log, Records
 from coins_env.engine.rooms import Rooms
 from coins_env.observations import flat
 from coins_env.policy import Order, Orders, Policy
@@ -22,24 +22,37 @@ from coins_env.support.arrays import Floats, Ints
 from coins_env.support.text import well_formed
 
 ONLY_ROOM = np.zeros(1, np.int64)
-_SHAPE = (1, 2, flat.SIZE)
+_SEEN = (1, 2, flat.SIZE), np.dtype(np.float32)
 _PAIRS = [[np.array([[a, b]], np.uint8) for b in range(5)] for a in range(5)]
 
 
+@kernel
+def _play_and_observe(
+    rooms: Records,
+    log: Log,
+    config: Records,
+    clock: Floats,
+    intents: NDArray[np.uint8],
+    rewards: Floats,
+    seen: Floats,
+) -> bool:
+    """In one call, since passing the arrays takes longer than one room's beat does."""
+    over = rules.play_beat(rooms, log, config, intents, rewards, None)
+    flat.encode(rooms, log, config, clock, seen)
+    return over > 0
+
+
 @functools.cache
-def _kernels() -> tuple[Callable[..., int], Callable[..., Any]]:
-    room = Rooms(Config(), [0])
-    state, rewards = (room._records, room._log, room._rules), np.empty((1, 2), np.float32)
-    return (
-        unchecked(rules.play_beat, *state, _PAIRS[0][0], rewards, None),
-        unchecked(flat.encode, *state, room._clock, room.observe()),
-    )
+def _compiled_step() -> Callable[..., bool]:
+    room, rewards = Rooms(Config(), [0]), np.empty((1, 2), np.float32)
+    state = room._records, room._log, room._rules, room._clock
+    return unchecked(_play_and_observe, *state, _PAIRS[0][0], rewards, np.empty(*_SEEN))
 
 
 class Game(Rooms):
     """An episode is its config, seed and orders; frames and events are made when asked for.
 
-    With no seed, one is drawn. `step` and `observe_seats` are short cuts for a batch of one.
+    With no seed, one is drawn. `step` is a short cut for a batch of one.
     """
 
     def __init__(self, config: Config, seed: int | None = None) -> None:
@@ -77,10 +90,8 @@ class Game(Rooms):
 
     def totals(self, seat: int) -> dict[str, Any]:
         """A seat's counters so far, under the names that infos use."""
-        pickups, thefts = (
-            self._records["pickups"].item(0, seat),
-            self._records["thefts"].tolist()[0],
-        )
+        pickups = self._records["pickups"].item(0, seat)
+        (thefts,) = self._records["thefts"].tolist()
         return {
             "score": self.config.score(pickups, thefts[1 - seat]),
             "pickups": pickups,
@@ -89,36 +100,32 @@ class Game(Rooms):
             "beats": self.beats,
         }
 
-    def observe_seats(self) -> tuple[Floats, Floats]:
-        """Each seat's flat observation."""
-        seen = np.empty(_SHAPE, np.float32)
-        _kernels()[1](self._records, self._log, self._rules, self._clock, seen)
-        return seen[0, 0], seen[0, 1]
-
     def consult(self, policy: Policy, seat: int | Ints, which: Ints = ONLY_ROOM) -> Orders:
         """If the next beat plays the intent of this order, the whole order goes into the replay."""
         orders = super().consult(policy, seat, which)
         self._given[int(np.ravel(seat)[0])] = orders[0], policy.name
         return orders
 
-    def step(self, intent0: int, intent1: int) -> tuple[float, float]:
-        """Play a beat. Returns each seat's reward."""
+    def step(self, intent0: int, intent1: int) -> tuple[list[float], Floats]:
+        """Play a beat. Returns each seat's reward, and the observations: (1, 2, size)."""
         self.beats += 1
         if self._given:
             self._record((intent0, intent1))
         if self.carried.in_use:
             self.accept_orders()
-        intents, rewards = _PAIRS[intent0][intent1], self._rewards
-        self.over = _kernels()[0](self._records, self._log, self._rules, intents, rewards, None) > 0
-        return rewards.item(0), rewards.item(1)
+        intents, rewards, seen = _PAIRS[intent0][intent1], self._rewards, np.empty(*_SEEN)
+        self.over = _compiled_step()(
+            self._records, self._log, self._rules, self._clock, intents, rewards, seen
+        )
+        return rewards.tolist()[0], seen
 
     def play_beat(self, intents: NDArray[np.uint8], trace: Ints | None = None) -> Floats:
-        return np.array([self.step(*intents[0].tolist())], np.float32)
+        return np.array([self.step(*intents[0].tolist())[0]], np.float32)
 
-    def play(self, orders: Sequence[Order]) -> tuple[float, float]:
-        """Play a beat on whole orders, seat 0's first."""
+    def play(self, orders: Sequence[Order]) -> list[float]:
+        """Play a beat on whole orders, seat 0's first. Returns each seat's reward."""
         self._give(orders)
-        return self.step(orders[0].intent, orders[1].intent)
+        return self.step(orders[0].intent, orders[1].intent)[0]
 
     def stop(self, reason: str) -> None:
         if not self.over:
