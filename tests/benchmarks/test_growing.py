@@ -180,6 +180,12 @@ def test_a_change_is_blamed_only_for_games_that_undoing_it_would_bring_back(caps
     assert "2 games: 'neighbour' has changed" in said and "4 games: not played yet" in said
 
 
+def test_a_stopped_run_that_goes_on_has_no_new_players(capsys):
+    for limit in (3, 0):
+        study([Model(lambda user: VALID).prompt()], ["honest", "greedy"], max_requests=limit)
+    assert " is new" not in capsys.readouterr().err
+
+
 def test_a_model_function_that_is_edited_in_place_is_asked_again(capsys):
     def model(system, user):
         return '{"intent": "hold"}'

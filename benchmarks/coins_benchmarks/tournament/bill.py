@@ -82,10 +82,9 @@ class Bill:
         if game.is_repair:
             return "to repair an outage"
         players = sorted(zip(names, keys, strict=True), key=lambda each: each[0] != seat.name)
+        if new := [name for name, _ in players if name not in folder.earlier.players]:
+            return f"{new[0]!r} is new{self._twin_of(new[0])}"
         versions = [[each for each in self._known if each.name == key.name] for key in keys]
-        for name, key in players:
-            if self._known and not versions[keys.index(key)]:
-                return f"{name!r} is new{self._twin_of(name)}"
         seeds = range(game.seed, game.seed + 1)
         played = [(a, b) for a, b in product(*versions) if folder.files.holding((a, b), seeds)]
         if not played:
