@@ -216,7 +216,7 @@ def _buy_the_rest(game: PaidGame) -> Record | None:
         try:
             game.ledger.check_running()
         except BaseException as first:
-            if first is error and game.ledger.stopped_by:
+            if game.ledger.stopped_by and not isinstance(first, Stopped):
                 with naming_entrant(game.ledger.stopped_by):
                     raise
         raise
