@@ -1,4 +1,7 @@
-"""Writes the fixtures with whichever release is installed: python -m tests.released.make DIR"""
+"""Writes the fixtures with whichever release is installed: python -m tests.released.make DIR
+
+Names after DIR choose among them.
+"""
 
 import contextlib
 import itertools
@@ -42,6 +45,9 @@ PPO = RECIPE.format(
 )
 DQN = RECIPE.format(
     keys='algorithm = "dqn"\nminibatch = 32\nmemory = 104', opponents="reciprocator = 1"
+)
+NATIVE = RECIPE.format(
+    keys='trainer = "native"\nminibatch = 32\nalignment = 0.1', opponents="self = 2\nleague = 3"
 )
 
 
@@ -143,20 +149,21 @@ def anonymous(member):
     return member
 
 
-def main(target):
+def main(target, names):
     sys.path.append(str(scenes.HERE))
     makers = {
         "finished-run": finished_run,
         "killed-ppo": lambda: killed_run(PPO, checkpoints=9),
         "killed-dqn": lambda: killed_run(DQN, checkpoints=7),
+        "killed-native": lambda: killed_run(NATIVE, checkpoints=9),
         "tournament": tournament,
         "half-paid": half_paid,
         "profile": profile,
         "game": one_game,
     }
-    for name, make in makers.items():
+    for name in names or makers:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            Path("expected.json").write_text(json.dumps(make()))
+            Path("expected.json").write_text(json.dumps(makers[name]()))
             if name == "finished-run":
                 shutil.copy("out/policy.npz", target / "weights.npz")
             with tarfile.open(target / f"{name}.tar.xz", "x:xz") as archive:
@@ -164,4 +171,4 @@ def main(target):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(Path(sys.argv[1]).resolve(), sys.argv[2:])

@@ -106,7 +106,9 @@ def test_a_finished_run_is_resumed_or_repeated_to_the_same_end(unpack, coins, fl
     assert not differences(results, now, ignore=re.compile(CORRECTED))
 
 
-@pytest.mark.parametrize("name", ["killed-ppo", "killed-dqn"])
+@pytest.mark.parametrize(
+    "name", ["killed-ppo", "killed-dqn", "0.2.0/killed-ppo", "0.2.0/killed-native"]
+)
 def test_a_killed_run_ends_as_the_unbroken_one_did(unpack, coins, name):
     expected = unpack(name)
     from released_players import SEEN
