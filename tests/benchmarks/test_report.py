@@ -67,7 +67,6 @@ def test_forty_long_names_are_legible_on_a_desk_a_phone_and_paper(tmp_path, tab)
     tab.set_viewport_size(PHONE)
     tab.locator("iframe").scroll_into_view_if_needed()
     expect(tab.locator("iframe")).not_to_have_css("height", "680px")  # it asks for what it needs
-    tab.locator("iframe").evaluate("frame => frame.remove()")  # the viewer has tests of its own
     tab.evaluate("scrollTo(0, 0)")
     assert illegible_anywhere(tab) == []
     for section in ("#leaderboard", "#intents", "#cost", "#survival", ".paper thead"):

@@ -84,7 +84,7 @@ def test_torchrl():
 
 
 @pytest.mark.slow
-def test_rllib(tmp_path):
+def test_rllib_trains_both_seats_on_the_games_rewards(tmp_path):
     # Without this file Ray asks the clouds' metadata addresses, even with usage statistics off.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     local = {"HOME": str(tmp_path), "RAY_ADDRESS": "local"}
@@ -92,4 +92,6 @@ def test_rllib(tmp_path):
     printed = in_own_environment("ray[rllib]", "rllib_independent.py", "--rounds", "2", **local)
     scores = re.findall(r"Mean scores: (\S+) and (\S+)", printed)
     assert len(scores) == 2
-    assert all(-5 < float(score) < 20 for pair in scores for score in pair)
+    # Untrained, both play nearly at random. A round has about 110 games, so its error is about 0.7.
+    chance = play_many("random", "random", seeds=range(2000)).scores.mean()
+    assert [float(score) for score in scores[0]] == pytest.approx([chance] * 2, abs=2.5)

@@ -195,7 +195,7 @@ def verdict(gap: Gap) -> tuple[str, str]:
         return "not resolved", "passes only uncorrected"
     if lead["mean"] == 0 and not lead["high"]:
         return "not resolved", "equal on every seed"
-    looks_resolved = lead["low"] is None or lead["low"] > 0
+    looks_resolved = lead["low"] is None or lead["low"] > 0 or (lead["high"] or 0) < 0
     return "not resolved", "too few seeds differ" if looks_resolved else ""
 
 
