@@ -68,4 +68,4 @@ def tab(browser):
     page.on("console", lambda entry: entry.type == "error" and problems.append(entry.text))
     yield page
     page.close()
-    assert problems == []
+    assert problems == [], problems

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -92,6 +93,13 @@ def test_broken_models_stand_out_and_empty_sections_say_why(tmp_path, tab):  # n
     expect(tab.locator("#models div", has_text="an opponent")).to_contain_text("12 fallbacks")
     expect(tab.locator("h2:text('Are the gaps real?') + p")).to_contain_text("Only one entrant")
     expect(tab.locator("h2:text('Who survives') + p")).to_contain_text("two ranked entrants")
+    tab.locator("iframe").scroll_into_view_if_needed()
+    viewer = tab.frame_locator("iframe")
+    expect(viewer.locator("#strip rect.shade").first).to_be_attached()
+    viewer.locator("#curve").evaluate("chart => chart.style.width = 0")  # as before its layout
+    expect(viewer.locator("#strip rect.shade").first).to_have_attribute(
+        "width", re.compile(r"^(0\.\d+|1)$"), timeout=10_000
+    )
 
 
 def test_a_model_is_shown_with_its_dollars_and_its_transcript(tmp_path, tab):  # noqa: F811

@@ -95,14 +95,17 @@ def play_out(
     """
     study = Study(plan, folder)
     study.load()
+    outdated = False  # if a player fails, the earlier results may be of the code that it replaced
     try:
         with ledger:
             with workers_for(study.plan, ray) as workers:
+                outdated = True
                 study.play_free_games(workers)
+                outdated = False
             study.play_paid_games(ledger)
     except BaseException as error:
         with suppress(OSError):  # a full disk may be what stopped the run
-            _write_down(study, ledger)
+            _write_down(study, ledger, outdated)
         if not isinstance(error, CoinsError | OSError):
             raise
         cause = str(error).rstrip(".")
@@ -111,7 +114,7 @@ def play_out(
     return study.plan, _write_down(study, ledger)
 
 
-def _write_down(study: Study, ledger: Ledger) -> Table:
+def _write_down(study: Study, ledger: Ledger, outdated: bool = False) -> Table:
     folder, table = study.folder, study.results.table(study.plan)
     if ledger.spending.requests:
         error_console.print(receipt(ledger.spending))
@@ -120,7 +123,8 @@ def _write_down(study: Study, ledger: Ledger) -> Table:
                 total := stored_spending(folder.path / REPLIES)
             ).dollars > ledger.spending.dollars + 1e-9:
                 error_console.print(f"All the replies in the folder have cost {cost_of(total)}.")
-    if study.games_left() and not ledger.spending.bought and keep_earlier_results(folder):
+    in_vain = study.games_left() and not ledger.spending.bought
+    if in_vain and not outdated and keep_earlier_results(folder):
         return table
     for stale in OUTPUTS:
         (folder.path / stale).unlink(missing_ok=True)

@@ -16,7 +16,9 @@ class Charts {
     const low = scores.reduce((a, b) => Math.min(a, b), 0);
     const high = scores.reduce((a, b) => Math.max(a, b), 5);
     this.#left = 14 + 7.5 * Math.max(2, String(low).length, String(high).length);
-    this.#tickWidth = ($("curve").clientWidth - this.#left - 4) / game.firstTickOf(beats + 1);
+    // A frame has no width until its page has been laid out.
+    const width = Math.max($("curve").clientWidth - this.#left - 4, 1);
+    this.#tickWidth = width / game.firstTickOf(beats + 1);
     for (const [id, parts] of [
       ["curve", this.#curve(takings, low, high)],
       ["strip", [...this.#strip(), ...this.#beatNumbers(beats)]],
