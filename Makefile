@@ -15,7 +15,7 @@ demo-model: .venv/.local
 	$(BIN)/coins play $(MIRROR) greedy --seed 7 $(SMOLLM)
 	rm -rf runs/demo-model
 	$(BIN)/coins tournament $(MIRROR) diplomat champion always-mine \
-		--against diplomat,baselines --episodes 5 --out runs/demo-model $(SMOLLM)
+		--against diplomat,baselines --episodes 10 --out runs/demo-model $(SMOLLM)
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal

@@ -28,12 +28,20 @@ def illegible(page):
     scroll sideways, or the page is being printed. What is hidden or collapsed is not measured.
     """
     measure = Path(__file__).with_name("drawn_text.js").read_text("utf-8")
-    for _ in range(5):  # a frame lays itself out a moment after its page has loaded or resized
-        shown = [f for f in page.frames if not f.parent_frame or f.frame_element().is_visible()]
-        if not (found := [p for frame in shown for p in frame.evaluate(measure, SMALLEST_TEXT)]):
-            break
-        page.wait_for_timeout(300)
-    return found
+    problems, place = [], page.evaluate("[scrollX, scrollY]")
+    for frame in page.frames:
+        if frame.parent_frame:
+            if not frame.frame_element().is_visible():
+                continue
+            # Chromium draws a sandboxed frame only once it is in sight, and then a moment later.
+            frame.frame_element().evaluate("frame => frame.scrollIntoView()")
+        for _ in range(10 if frame.parent_frame else 3):
+            if not (found := frame.evaluate(measure, SMALLEST_TEXT)):
+                break
+            page.wait_for_timeout(200)
+        problems += found
+    page.evaluate("place => scrollTo(...place)", place)
+    return problems
 
 
 # Per module, because Playwright keeps an event loop running, which would break asyncio.run().

@@ -14,6 +14,7 @@ from tests.env.viewing import CALM, STEAL, of_kind, played, replay, show, tick  
 
 NAMES = ["W" * 61 + "-v1", "寛容な隣人-forgiving-neighbour-prompt-gpt4o-temp0.7-v2"]
 MARKUP = "</script><img src=x onerror=alert(1)>"
+SETTLE_MS = 500  # resize and scroll events come with real frames, not by the fake clock
 FROM_THE_END = "feed => feed.scrollHeight - feed.scrollTop - feed.clientHeight"
 
 
@@ -117,12 +118,14 @@ def test_the_feed_follows_through_a_resize_and_keeps_a_readers_place(tab, show, 
     feed = tab.locator("#feed")
     tab.locator("#scrubber").fill("150")
     tab.set_viewport_size({"width": 400, "height": 600})
+    tab.wait_for_timeout(SETTLE_MS)
     tab.clock.run_for(1000)
     assert feed.evaluate(FROM_THE_END) < 2
 
     place = feed.get_by_text("Beat 4", exact=True)
     feed.evaluate("(feed, place) => feed.scrollTop = place.offsetTop", place.element_handle())
     for _ in range(2):
+        tab.wait_for_timeout(SETTLE_MS)
         tab.keyboard.press("n")
         tab.clock.run_for(500)
         assert place.bounding_box()["y"] == pytest.approx(feed.bounding_box()["y"], abs=2)
