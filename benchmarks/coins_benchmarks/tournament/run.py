@@ -23,7 +23,7 @@ from coins_benchmarks.tournament.workers import workers_for
 from coins_env import CoinsError, Config, ConfigFields
 from coins_env.baselines import BASELINES
 from coins_env.config import configure
-from coins_env.support.errors import check_flag
+from coins_env.support.errors import check_flag, require_extra
 from coins_env.support.files import AnyPath, write_text
 from coins_env.support.terminal import error_console
 
@@ -72,6 +72,8 @@ def run_tournament(
     entrants, opponents = enrol(policies, against)
     plan = Plan.of(entrants, opponents, config, 0 if seed is None else seed, episodes)
     check_limits(max_requests, max_cost)
+    if ray:
+        require_extra("cluster", "ray")
     adjusted = None if adjusted is None else check_flag("adjusted", adjusted)
     with claim(out, plan, check_flag("repair_outages", repair_outages)) as folder:
         ledger = Ledger(folder.path / REPLIES, max_requests, max_cost)
