@@ -16,6 +16,7 @@ from coins_env.policy import Order, Orders, Policy
 from coins_env.replays.replay import Replay
 from coins_env.replays.replay_file import read_replay, verify_replay, write_replay
 from coins_env.support.errors import CoinsError
+from coins_env.support.observer import Observer, observing
 from coins_env.view import View
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Final",
     "Intent",
     "Observation",
+    "Observer",
     "Order",
     "Orders",
     "Outcomes",
@@ -37,6 +39,7 @@ __all__ = [
     "View",
     "__version__",
     "env",
+    "observing",
     "parallel_env",
     "read_replay",
     "verify_replay",

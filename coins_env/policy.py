@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,7 +14,7 @@ from coins_env.intents import Intent, check_action, check_actions
 from coins_env.support.arrays import Floats
 from coins_env.support.errors import CoinsError, check_int
 from coins_env.support.text import well_formed
-from coins_env.view import View
+from coins_env.view import View, asked_origin, origin_of
 
 SAY_LIMIT = 48
 NOTES_LIMIT = 300
@@ -82,6 +82,13 @@ class Orders:
         return self.details[room] if self.details else Order(self.intents[room], self.source)
 
 
+class _SameAsWaits:
+    """The default of a trait: it equals `waits` until a subclass or an instance sets it."""
+
+    def __get__(self, policy: "Policy | None", kind: "type[Policy]") -> bool:
+        return kind.waits if policy is None else policy.waits
+
+
 class Policy(ABC):
     """Maps a View to Orders. Subclass it, and set whichever of these attributes apply.
 
@@ -90,8 +97,11 @@ class Policy(ABC):
       starts, arrive as `view.memory`, and are replaced by `Orders(…, memory=…)`.
     - `identity` is a promise that policies with equal identities play alike, so that stored games
       can stand for new ones. Change it with the behaviour. None promises nothing.
-    - `waits` says that it waits on something outside, such as a model or a player. It may then be
-      asked on another thread, while the other seat decides.
+    - `blocks` says that a decision waits for something outside, such as a server or a player.
+      The policy is then asked on another thread, while the other seat decides.
+    - `costs_money` says that it asks a model. A study then plays fewer seeds by default, and
+      never asks it in a search or a fork.
+    - `waits` sets both of those at once.
     - `microseconds` is roughly what one decision takes in a large batch. Searches against it are
       rationed by this, and long runs are announced.
     - `facts` is any JSON about it that a tournament should record with its results.
@@ -104,6 +114,8 @@ class Policy(ABC):
     memory_size: int = 0
     identity: str | None = None
     waits: bool = False
+    blocks: bool = cast(bool, _SameAsWaits())
+    costs_money: bool = cast(bool, _SameAsWaits())
     microseconds: float = 1
     facts: Mapping[str, Any] = MappingProxyType({})
 
@@ -121,7 +133,11 @@ def memory_size_of(policy: Policy) -> int:
 
 def ask(policy: Policy, view: View) -> Orders:
     """A policy's orders, checked, in arrays that the policy no longer holds."""
-    orders = policy(view)
+    token = asked_origin.set(origin_of(view))
+    try:
+        orders = policy(view)
+    finally:
+        asked_origin.reset(token)
     try:
         if not isinstance(orders, Orders):
             raise CoinsError(f"It must return Orders, not {type(orders).__name__}.")

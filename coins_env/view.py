@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +28,9 @@ from coins_env.observations.types import Observation
 from coins_env.support.arrays import Floats, Ints
 from coins_env.support.errors import CoinsError
 
+# The origin of the view that a policy is deciding on in this thread, if it is deciding.
+asked_origin: ContextVar[object | None] = ContextVar("asked origin", default=None)
+
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -40,6 +44,7 @@ class View:
     # The engine's own layout, turned so that this seat is seat 0, with all hidden facts zeroed.
     _records: Records = field(repr=False)
     _log: Log = field(repr=False)
+    _origin: object | None = field(default_factory=object, repr=False)  # see `origin_of`
 
     def __post_init__(self) -> None:
         """`dataclasses.replace` comes through here too, and the kernels check no bounds."""
@@ -122,7 +127,7 @@ class View:
         rows = np.arange(len(self))[rooms].ravel()
         notes = tuple(self.notes[row] for row in rows.tolist())
         arrays = self.memory[rows], self._records[rows], self._log[rows]
-        return View(self.config, self.seat[rows], self.luck[rows], notes, *arrays)
+        return View(self.config, self.seat[rows], self.luck[rows], notes, *arrays, self._origin)
 
     def to_json(self, room: int = 0) -> Observation:
         """One room as a `coins.player.v1` observation."""
@@ -141,9 +146,18 @@ class View:
         base = configure(config=config)
         config, seat, notes, records, log = json_observation.read(observation, base)
         luck = np.array([secrets.randbits(24) / 2**24])
-        return cls(
-            config, np.array([seat]), luck, (notes,), np.zeros((1, 0), np.float32), records, log
-        )
+        memory = np.zeros((1, 0), np.float32)
+        origin = asked_origin.get()
+        return cls(config, np.array([seat]), luck, (notes,), memory, records, log, origin)
 
     def _field(self, name: str) -> Ints:
         return self._records[name].astype(np.int64)
+
+
+def origin_of(view: View) -> object | None:
+    """Return a token that a game's view shares with every view that is derived from it.
+
+    A study uses it to tell its own games from others in the same process. It is None for a view
+    that was made from JSON on a thread where no policy was being asked.
+    """
+    return view._origin

@@ -2,7 +2,7 @@
 
 from coins_agents.agent import Agent
 from coins_agents.games import play, play_many
+from coins_agents.loading import load_policy
 from coins_agents.planning import InformedPlanner, Planner
-from coins_agents.specs import load_policy
 
 __all__ = ["Agent", "InformedPlanner", "Planner", "load_policy", "play", "play_many"]

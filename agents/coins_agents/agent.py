@@ -3,9 +3,10 @@
 from typing import Any, Unpack
 
 import coins_env
-from coins_agents.llm.backend import ModelFunction
 from coins_agents.llm.options import ModelKeywords
-from coins_agents.specs import PolicyLike, load_policy
+from coins_agents.llm.providers.provider import ModelFunction
+from coins_agents.loading import load_policy
+from coins_agents.specs import PolicyLike
 from coins_env import CoinsError, Intent
 from coins_env.faces.parallel import seat_of
 from coins_env.support.files import AnyPath

@@ -10,7 +10,8 @@ import numpy as np
 
 from coins_agents import background
 from coins_agents.llm import ModelOptions
-from coins_agents.specs import PolicyLike, load_policy
+from coins_agents.loading import load_policy
+from coins_agents.specs import PolicyLike
 from coins_env import CoinsError, Config, ConfigFields, Orders, Outcomes, Policy
 from coins_env.config import configure
 from coins_env.engine.rooms import Rooms
@@ -31,7 +32,7 @@ def play_beats(
     After each beat it yields both seats' orders, for the rooms that were still playing.
     """
     intents = np.zeros((len(rooms), 2), np.uint8)
-    waiting = [seat for seat, policy in enumerate(policies) if policy.waits]
+    waiting = [seat for seat, policy in enumerate(policies) if policy.blocks]
     while len(playing := np.flatnonzero(~rooms.ended)):
         seats = [partial(rooms.consult, policies[seat], seat, playing) for seat in (0, 1)]
         orders = _side_by_side(seats, waiting[-1]) if waiting else [seats[0](), seats[1]()]

@@ -2,27 +2,22 @@
 
 import reprlib
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeAlias, Unpack
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from coins_agents import learned
-from coins_agents.llm import ModelOptions, PromptPolicy
-from coins_agents.llm.backend import ModelFunction
-from coins_agents.llm.options import ModelKeywords
-from coins_agents.llm.strategy import read_strategy
 from coins_agents.scripted import SCRIPTED
 from coins_agents.scripted.function import Function, FunctionPolicy, import_policy
 from coins_env import CoinsError, Policy
 from coins_env.support.errors import one_of
-from coins_env.support.files import AnyPath
 
 
-class Model(Protocol):
+class SB3Model(Protocol):
     """A Stable-Baselines3 model, to a type checker that may not have that library."""
 
     def predict(self, observation: Any) -> Any: ...
 
 
-PolicyLike: TypeAlias = str | Policy | Function | Model
+PolicyLike: TypeAlias = str | Policy | Function | SB3Model
 
 NAMES = (*SCRIPTED, *learned.SHIPPED)
 FORMS = "llm:PROMPT_FILE, learned:FILE, sampled:FILE or py:module:function"
@@ -59,34 +54,18 @@ def parse_spec(text: str) -> Spec:
     return Spec("", kind.lower())
 
 
-def load_policy(
-    spec: PolicyLike,
-    *,
-    model: str | ModelFunction | None = None,
-    transcript: AnyPath | None = None,
-    **model_options: Unpack[ModelKeywords],
-) -> Policy:
-    """The policy for a spec, a function of the JSON observation, or a Stable-Baselines3 model.
-
-    A spec is a built-in name, `llm:FILE`, `learned:FILE`, `sampled:FILE` or `py:module:name`.
-    Only `llm:` uses the rest. `model` is `bedrock:ID`, `openai:NAME`, or a function from the system
-    and user texts to the reply. The further options are the fields of `llm.ModelOptions`.
-
-    `identity` names a function's behaviour, as `Policy.identity` does, or a model function's.
-    """
-    function = model if callable(model) else None
-    options = ModelOptions.parse({"model": None if function else model, **model_options})
+def load_without_model(spec: PolicyLike, identity: str | None = None) -> Policy:
+    """Return the policy for anything that `load_policy` takes, except an `llm:` spec."""
     if not isinstance(spec, str):
-        policy = _from_object(spec, options.identity)
-        if options.identity not in (None, policy.identity):
+        policy = _from_object(spec, identity)
+        if identity not in (None, policy.identity):
             raise CoinsError("identity= is for a function. A Policy or a model declares its own.")
         return policy
     kind, target = parse_spec(spec)
     if kind == "llm":
-        name, strategy = read_strategy(target)
-        return PromptPolicy(strategy, options, name=name, function=function, transcript=transcript)
+        raise CoinsError("A prompt needs a model to play it: give load_policy(spec, model=...).")
     if kind == "py":
-        return _from_object(import_policy(target), options.identity)
+        return _from_object(import_policy(target), identity)
     if kind:
         return learned.load(target, sampled=kind == "sampled")
     name = one_of("policy", target, NAMES)

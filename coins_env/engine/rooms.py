@@ -169,13 +169,13 @@ class Rooms:
         return rooms
 
     def forks(self, which: Ints, seeds: Ints) -> "Rooms":
-        """Copies of the true rooms with fresh streams, for a judge. A policy gets `imagined`."""
+        """Return copies of the true rooms with fresh streams. No policy may see them."""
         rooms = self.copy(which)
         hidden.reseed(rooms._records, seeds)
         return rooms
 
     @classmethod
-    def imagined(cls, view: View, which: Ints, seeds: Ints) -> "Rooms":
+    def sample_from_view(cls, view: View, which: Ints, seeds: Ints) -> "Rooms":
         """Rooms that look to the view's seat like its rooms `which`. The seeds decide the rest."""
         rooms, size = Rooms.__new__(Rooms), view.memory.shape[1]
         seats = (view.seat == 1).astype(np.int64)

@@ -114,7 +114,7 @@ class BatchEnv(BatchFace):
             config=view.config,
         )
         which = np.arange(len(view)).repeat(copies)
-        batch._rooms = Rooms.imagined(view, which, fork_seeds(seeds, copies))
+        batch._rooms = Rooms.sample_from_view(view, which, fork_seeds(seeds, copies))
         return batch
 
     @functools.cached_property

@@ -15,3 +15,10 @@ def well_formed(text: str) -> str:
 def printable(text: str) -> str:
     """`text` on one line, with nothing left that a terminal would obey."""
     return _CONTROLS.sub(" ", well_formed(text))
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Return a count with its noun, such as "1 game" or "1,200 games"."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {plural or noun + 's'}"

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from coins_agents.llm import gate
+from coins_agents.llm.providers import rate_limit as gate
 
 ROUTES = ("chat", "converse", "invoke")
 VALID = '{"intent": "take_mine"}'

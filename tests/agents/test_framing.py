@@ -11,7 +11,7 @@ import pytest
 
 from coins_agents import load_policy, play
 from coins_agents.llm import ModelOptions, PromptPolicy, TextEnv, tally
-from coins_agents.llm.framing import SHIPPED, read_framing
+from coins_agents.llm.text.framing import SHIPPED, read_framing
 from coins_env import CoinsError, Config, Intent, verify_replay
 from coins_env.intents import INTENT_NAMES
 from coins_env.policy import NOTES_LIMIT, SAY_LIMIT

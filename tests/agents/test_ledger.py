@@ -12,9 +12,15 @@ import pytest
 
 from coins_agents import load_policy, play
 from coins_agents.llm import ModelOptions, PromptPolicy, Tally, tally
-from coins_agents.llm.ledger import BudgetSpent, Ledger, NotBought, Stopped, stored_spending
-from coins_agents.llm.meter import Metered, read_transcript
-from coins_agents.llm.store import Store
+from coins_agents.llm.context import Metered, read_transcript
+from coins_agents.llm.spending.budget import (
+    BudgetSpent,
+    Ledger,
+    NotBought,
+    Stopped,
+    stored_spending,
+)
+from coins_agents.llm.spending.store import Store
 from coins_env import CoinsError, Intent, Order, Policy, View
 from tests.agents.model_server import HANG_UP, HTML, ROUTES, VALID, ModelServer, Status, Thought
 from tests.agents.prompting import beats, failures_of, orders_of, view_of

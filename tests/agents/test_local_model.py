@@ -12,9 +12,9 @@ from peft import LoraConfig, get_peft_model
 
 from coins_agents import load_policy, play, play_many
 from coins_agents.llm import tally
-from coins_agents.llm.framing import SHIPPED, read_framing
-from coins_agents.llm.local.likelihood import Scorer
-from coins_agents.llm.prompt import Prompt
+from coins_agents.llm.providers.local.likelihood import Scorer
+from coins_agents.llm.text.framing import SHIPPED, read_framing
+from coins_agents.llm.text.prompt import Prompt
 from coins_env import CoinsError, Intent, Order
 from tests.agents.prompting import beats, orders_of
 from tests.tiny_model import save_tiny_model

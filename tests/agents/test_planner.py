@@ -11,7 +11,7 @@ from coins_agents.planning import belief
 from coins_agents.planning.habits import CALM, ENDLESS, Habit, HabitPolicy
 from coins_benchmarks.forks.adjusted import adjust
 from coins_benchmarks.statistics import intervals
-from coins_benchmarks.tournament.entrants import PANELS
+from coins_benchmarks.study.entrants import PANELS
 from coins_env import CoinsError, Config, Intent, Orders, Policy
 from coins_env.engine.rooms import Rooms
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from coins_agents import load_policy, play
-from coins_agents.llm.strategy import SHIPPED
+from coins_agents.llm.text.strategy import SHIPPED
 from coins_env import CoinsError
 from tests.agents.model_server import ROUTES, VALID, ModelServer
 from tests.agents.prompting import beats, orders_of, play_prompt

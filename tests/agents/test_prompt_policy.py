@@ -11,7 +11,8 @@ import gymnasium
 import pytest
 
 from coins_agents import load_policy, play
-from coins_agents.llm import ModelOptions, PromptPolicy, Tally, gate, tally
+from coins_agents.llm import ModelOptions, PromptPolicy, Tally, tally
+from coins_agents.llm.providers import rate_limit as gate
 from coins_env import CoinsError
 from tests.agents.model_server import ROUTES, VALID, ModelServer, Status
 from tests.agents.prompting import beats, failures_of, orders_of, play_prompt, view_of

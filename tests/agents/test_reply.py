@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coins_agents.llm.backend import AttemptError
-from coins_agents.llm.reply import parse_reply
+from coins_agents.llm.text.reply import InvalidReplyError, parse_reply
 from coins_env import Intent
 
 GUARD = '{"intent": "guard"}'
@@ -50,7 +49,7 @@ def test_valid_in_both_modes(text, lenient):
 )
 def test_valid_only_if_lenient(text):
     assert parse_reply(text, lenient=True).intent == Intent.TAKE_ANY
-    with pytest.raises(AttemptError):
+    with pytest.raises(InvalidReplyError):
         parse_reply(text)
 
 
@@ -75,9 +74,8 @@ def test_valid_only_if_lenient(text):
     ],
 )
 def test_invalid_in_both_modes(text, cause, lenient):
-    with pytest.raises(AttemptError, match=cause) as caught:
+    with pytest.raises(InvalidReplyError, match=cause):
         parse_reply(text, lenient)
-    assert caught.value.failure == "invalid"
 
 
 def test_say_and_notes_are_cut_by_code_points():

@@ -9,8 +9,8 @@ import pytest
 from coins_agents import background, load_policy, play
 from coins_agents.llm import ModelOptions, PromptPolicy, client, tally
 from coins_agents.llm.options import ModelKeywords
-from coins_agents.llm.prices import money
-from coins_agents.llm.statuses import http_failure
+from coins_agents.llm.providers.http import http_failure
+from coins_agents.llm.spending.prices import money
 from coins_env import CoinsError
 from tests.agents.model_server import ROUTES, VALID, ModelServer, Raw, Status, Thought, envelope
 from tests.agents.prompting import beats, failures_of, orders_of, play_prompt, view_of

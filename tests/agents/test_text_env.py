@@ -9,7 +9,7 @@ import pytest
 
 from coins_agents import play
 from coins_agents.llm import ModelOptions, PromptPolicy, TextEnv
-from coins_agents.llm.framing import read_framing
+from coins_agents.llm.text.framing import read_framing
 from coins_env import CoinsError, Intent, Orders, Policy, verify_replay
 
 GUARD = '{"intent": "guard"}'

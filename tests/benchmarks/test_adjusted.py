@@ -3,9 +3,10 @@ import pytest
 
 from coins_agents import load_policy
 from coins_agents.games import play_both_seats
-from coins_benchmarks.forks import references, worth
+from coins_benchmarks.forks import evaluator as worth
+from coins_benchmarks.forks import references
 from coins_benchmarks.forks.adjusted import adjust
-from coins_benchmarks.forks.worth import UnforkableError
+from coins_benchmarks.forks.evaluator import UnforkableError
 from coins_benchmarks.statistics import intervals
 from coins_env import Config, Order, Orders, Policy
 from coins_env.baselines import BASELINES
@@ -66,7 +67,7 @@ def test_a_seed_has_no_say_in_its_own_reference():
     honest = load_policy("honest")
     calm, bold = (by_seat(load_policy(name), honest, [0, 1]) for name in ("honest", "greedy"))
     mixed = [type(a).join([a.select([0]), b.select([1])]) for a, b in zip(calm, bold, strict=True)]
-    chosen = references.nearest_on_other_seeds(references.misfits(mixed, STANDARD))
+    chosen = references.nearest_on_other_seeds(references.distances(mixed, STANDARD))
     usual = [references.candidate(STANDARD, index).name.split(",")[0] for index in chosen]
     assert usual == ["take_any", "honest"]
 
@@ -112,7 +113,7 @@ def test_intervals_cover_the_truth_with_far_less_variance(model):
     opponents, raw, adjusted = list(map(load_policy, BASELINES)), [], []
     for first in range(5000, 5200, 10):
         faced = {other: by_seat(model, other, range(first, first + 10)) for other in opponents}
-        usual = np.mean([references.misfits(both, STANDARD) for both in faced.values()], axis=0)
+        usual = np.mean([references.distances(both, STANDARD) for both in faced.values()], axis=0)
         found = [adjust(both, other, STANDARD, None, usual).scores for other, both in faced.items()]
         raw += list(np.mean([raw_scores(both) for both in faced.values()], axis=0))
         adjusted += list(np.mean(found, axis=(0, 1)))

@@ -10,8 +10,8 @@ from coins_benchmarks import profile_policy
 from coins_benchmarks.forks import clone
 from coins_benchmarks.forks.adjusted import adjust
 from coins_benchmarks.forks.exploit import Prober, find_exploit, plan_seeds
-from coins_benchmarks.profile import best_response
 from coins_benchmarks.reports.character import character
+from coins_benchmarks.workflows import best_response
 from coins_env import CoinsError, Config, read_replay, verify_replay
 from tests.benchmarks import stand_ins
 from tests.benchmarks.paid import Model

@@ -8,7 +8,7 @@ import pytest
 
 from coins_agents import play_many
 from coins_benchmarks import run_tournament, tournament_replay, tournament_transcript
-from coins_benchmarks.tournament.folder import Folder
+from coins_benchmarks.storage.folder import StudyFolder
 from coins_env import CoinsError
 from tests.benchmarks.paid import SHORT, Model
 from tests.benchmarks.rows import sorted_rows
@@ -104,7 +104,7 @@ def test_a_newer_folder_is_left_as_it_is():
 
 def test_a_folder_gives_every_game_and_says_who_played():
     study(Model())
-    folder = Folder.open("t")
+    folder = StudyFolder.open("t")
     players = folder.manifest.players
     assert [(p.spec, p.asks_model) for p in players.values()][:2] == [(None, True), ("grim", False)]
     assert len(list(folder.games())) == 8

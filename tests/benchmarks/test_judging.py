@@ -10,7 +10,7 @@ from coins_benchmarks import run_tournament
 from coins_benchmarks.reports import wording
 from coins_benchmarks.statistics import intervals
 from coins_benchmarks.statistics.gaps import paired_gaps
-from coins_benchmarks.tournament import study
+from coins_benchmarks.study import runner as study
 from coins_env import CoinsError, Orders, Policy
 from tests.benchmarks.paid import SHORT, Model, beat_of
 from tests.browser import browser, illegible, tab  # noqa: F401

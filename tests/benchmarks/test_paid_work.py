@@ -8,8 +8,8 @@ import pytest
 
 from coins_agents import load_policy
 from coins_benchmarks import run_tournament, tournament_transcript
-from coins_benchmarks.tournament import progress
-from coins_benchmarks.tournament.folder import Folder
+from coins_benchmarks.storage.folder import StudyFolder
+from coins_benchmarks.study import jobs as progress
 from coins_env import read_replay, verify_replay
 from tests.agents.model_server import INPUT_TOKENS, VALID, ModelServer, Status, Thought
 from tests.benchmarks.rows import read_rows
@@ -76,7 +76,7 @@ def test_a_games_transcript_and_replay_need_no_server(coins, no_pages):
     ]
     assert [line["reply"] for line in lines] == ["prose", *[VALID] * 3]
     verify_replay(read_replay("g.json"))
-    attempts = Folder.open("t").replay("mine", "greedy", 0)["events"][0]["attempts"]
+    attempts = StudyFolder.open("t").replay("mine", "greedy", 0)["events"][0]["attempts"]
     assert [(each["reply"], each.get("thinking"), each["user"]) for each in attempts] == [
         ("prose", None, lines[0]["user"]),
         (VALID, "Hmm.", lines[1]["user"]),

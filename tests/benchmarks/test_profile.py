@@ -7,7 +7,7 @@ import pytest
 from coins_benchmarks import check_dilemma, profile_policy
 from coins_benchmarks.reports.character import character, how_often
 from coins_benchmarks.statistics import intervals
-from coins_benchmarks.tournament.entrants import PANELS
+from coins_benchmarks.study.entrants import PANELS
 from coins_env import CoinsError, Config
 from coins_env.baselines import Scripted
 from tests.agents.model_server import ModelServer

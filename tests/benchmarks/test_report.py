@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from coins_agents import load_policy
-from coins_agents.llm.prices import money
+from coins_agents.llm.spending.prices import money
 from coins_benchmarks import profile_policy, run_tournament
 from coins_benchmarks.reports import samples
 from coins_env.baselines import Scripted

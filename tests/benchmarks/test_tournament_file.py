@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from coins_benchmarks import run_tournament
-from coins_benchmarks.tournament.toml_file import read_tournament
+from coins_benchmarks.study.settings import read_tournament
 from coins_env import CoinsError
 from coins_env.baselines import BASELINES
 from tests.agents.model_server import ModelServer

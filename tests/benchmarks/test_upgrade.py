@@ -9,7 +9,7 @@ import pytest
 
 from coins_agents.llm import ModelOptions, PromptPolicy
 from coins_benchmarks import profile_policy, run_tournament, tournament_replay
-from coins_benchmarks.tournament import claim
+from coins_benchmarks.storage import opening as claim
 from coins_env import CoinsError, Policy
 from tests.agents.model_server import ModelServer
 from tests.benchmarks.paid import Model

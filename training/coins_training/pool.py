@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from coins_agents.specs import NAMES, PolicyLike, load_policy, parse_spec
+from coins_agents.loading import load_policy
+from coins_agents.specs import NAMES, PolicyLike, parse_spec
 from coins_env import CoinsError, Policy
 from coins_env.baselines import BUILT_IN
 from coins_env.support.arrays import Ints

@@ -22,7 +22,7 @@ class _PublicLog(logging.StreamHandler):  # type: ignore[type-arg]
         self._seen: Counter[tuple[str, int]] = Counter()  # by the line of source that logs
 
     def emit(self, record: logging.LogRecord) -> None:
-        ours = record.name.startswith("coins_agents")
+        ours = record.name.startswith(("coins_agents", "coins_env"))
         # A library's arguments and tracebacks quote requests, whose query holds the token.
         text = record.getMessage() if ours else str(record.msg).partition("\n")[0]
         if record.exc_info and record.exc_info[0]:

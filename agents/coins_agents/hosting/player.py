@@ -8,8 +8,9 @@ from coins_agents.games import play
 from coins_agents.hosting.protocol import STAND_IN, Entry, baseline_named
 from coins_agents.hosting.remote_policy import RemotePolicy
 from coins_agents.llm.flags import with_model_flags
-from coins_agents.llm.strategy import STRATEGY_LIMIT, read_strategy
-from coins_agents.specs import FORMS, load_policy, parse_spec
+from coins_agents.llm.text.strategy import STRATEGY_LIMIT, read_strategy
+from coins_agents.loading import load_policy
+from coins_agents.specs import FORMS, parse_spec
 from coins_env import CoinsError, Policy
 from coins_env.support import terminal
 from coins_env.support.errors import require_extra

@@ -6,10 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, StrictInt, ValidationError
 
-from coins_agents.llm.backend import AttemptError
-from coins_agents.llm.framing import read_framing
-from coins_agents.llm.reply import parse_reply
-from coins_agents.llm.strategy import STRATEGY_LIMIT, tidy_strategy
+from coins_agents.llm.text.framing import read_framing
+from coins_agents.llm.text.reply import InvalidReplyError, parse_reply
+from coins_agents.llm.text.strategy import STRATEGY_LIMIT, tidy_strategy
 from coins_env import CoinsError, Config, Order, View
 from coins_env.arena import ALIASES, COLOURS
 from coins_env.baselines import BASELINES
@@ -76,7 +75,7 @@ class Action(BaseModel):
         texts = {key: text for key, text in given.items() if isinstance(text, str)}
         try:
             return parse_reply(json.dumps(texts), lenient=True)
-        except AttemptError:
+        except InvalidReplyError:
             raise CoinsError(f"its intent must be one of {', '.join(INTENT_NAMES)}") from None
 
 

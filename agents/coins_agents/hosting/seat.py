@@ -30,7 +30,7 @@ _FAILURES = {
 class Seat(Policy):
     """The event loop does everything here but the decision, which may wait on another thread."""
 
-    waits = True
+    blocks = True
 
     def __init__(self, slot: int, token: str, given_name: str, model: Model, version: str) -> None:
         self.slot, self.alias = slot, ALIASES[slot]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from coins_agents.llm.backend import AttemptError, Completion
-from coins_agents.llm.prompt import Prompt
-from coins_agents.llm.reply import parse_reply, split_thinking
+from coins_agents.llm.providers.provider import AttemptError, Completion
+from coins_agents.llm.text.prompt import Prompt
+from coins_agents.llm.text.reply import InvalidReplyError, parse_reply, split_thinking
 from coins_env import Order
 from coins_env.support.text import well_formed
 
@@ -38,9 +38,9 @@ class Attempt:
         may_be_draft = completion.cut_off and not thinking_of(completion)
         try:
             attempt.order = parse_reply(completion.text, lenient and not may_be_draft, names)
-        except AttemptError as error:
+        except InvalidReplyError as error:
             cut_off = AttemptError("invalid", "the reply was cut off", fix="Raise --max-tokens.")
-            attempt.error = cut_off if completion.cut_off else error
+            attempt.error = cut_off if completion.cut_off else AttemptError("invalid", str(error))
         return attempt
 
     @property

@@ -8,7 +8,8 @@ from functools import cached_property, partial
 from itertools import count
 
 from coins_agents import background
-from coins_agents.llm.backend import (
+from coins_agents.llm.options import ModelOptions
+from coins_agents.llm.providers.provider import (
     AttemptError,
     Backend,
     Completion,
@@ -18,12 +19,11 @@ from coins_agents.llm.backend import (
     read_key,
     without_keys,
 )
-from coins_agents.llm.framing import Framing
-from coins_agents.llm.gate import GLANCE_SECONDS, gate_for, log
-from coins_agents.llm.ledger import Ledger
-from coins_agents.llm.options import ModelOptions
-from coins_agents.llm.prices import Price, price_of
-from coins_agents.llm.prompt import Prompt
+from coins_agents.llm.providers.rate_limit import GLANCE_SECONDS, gate_for, log
+from coins_agents.llm.spending.budget import Ledger
+from coins_agents.llm.spending.prices import Price, price_of
+from coins_agents.llm.text.framing import Framing
+from coins_agents.llm.text.prompt import Prompt
 from coins_env import CoinsError
 from coins_env.support.errors import require_extra
 from coins_env.support.text import printable
@@ -205,17 +205,17 @@ def _connect(options: ModelOptions, framing: Framing, headers: Mapping[str, str]
         raise CoinsError(f"Set {options.key_variable} to the key for {options.model}.")
     if options.service == "bedrock":
         require_extra("llm", "boto3", "genai_prices")
-        from coins_agents.llm.bedrock import BedrockBackend
+        from coins_agents.llm.providers.bedrock import BedrockBackend
 
         return BedrockBackend(options, headers)
     if options.service == "openai":
         require_extra("llm", "httpx", "genai_prices")
-        from coins_agents.llm.chat import ChatBackend
+        from coins_agents.llm.providers.chat import ChatBackend
 
         return ChatBackend(options, headers, framing.intents)
     if options.service == "hf":
         require_extra("local", "torch", "transformers", "peft")
-        from coins_agents.llm.local.backend import LocalBackend
+        from coins_agents.llm.providers.local.provider import LocalBackend
 
         return LocalBackend(options, framing)
     raise CoinsError(

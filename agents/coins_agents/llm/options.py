@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from coins_agents.llm.framing import read_framing
+from coins_agents.llm.text.framing import read_framing
 from coins_env.support.errors import CoinsError, check_keys, first_problem
 from coins_env.support.files import AnyPath
 

@@ -8,22 +8,22 @@ from typing import Any, Self
 from coins_agents import background
 from coins_agents.llm import transcript
 from coins_agents.llm.attempt import Attempt
-from coins_agents.llm.backend import AttemptError, Completion, ModelFunction, token_of
 from coins_agents.llm.client import Client
-from coins_agents.llm.framing import read_framing
-from coins_agents.llm.gate import log
-from coins_agents.llm.ledger import NotBought
-from coins_agents.llm.local.folder import fingerprint, own_framing
-from coins_agents.llm.meter import Tab, tab_for
+from coins_agents.llm.context import Tab, tab_for
 from coins_agents.llm.options import PLUMBING, ModelOptions
-from coins_agents.llm.prompt import Observation
-from coins_agents.llm.statuses import SPEND_LIMIT
-from coins_agents.llm.store import digest
-from coins_agents.llm.strategy import tidy_strategy
+from coins_agents.llm.providers.http import SPEND_LIMIT
+from coins_agents.llm.providers.local.folder import fingerprint, own_framing
+from coins_agents.llm.providers.provider import AttemptError, Completion, ModelFunction, token_of
+from coins_agents.llm.providers.rate_limit import log
+from coins_agents.llm.spending.budget import NotBought
+from coins_agents.llm.spending.store import digest
+from coins_agents.llm.text.framing import read_framing
+from coins_agents.llm.text.prompt import Observation
+from coins_agents.llm.text.strategy import tidy_strategy
 from coins_agents.llm.turn import Turn, fallback
 from coins_env import CoinsError, Order, Orders, Policy, View
 from coins_env.support.files import AnyPath, check_writable
-from coins_env.support.text import printable
+from coins_env.support.observer import observer
 
 # A run stops once this many new replies are cut off, if they are also this share of all.
 MANY_CUT_OFFS, CUT_OFF_SHARE = 4, 0.2
@@ -223,4 +223,4 @@ class PromptPolicy(Policy):
         elif error.cause not in self._causes_logged:  # the tally counts the rest
             self._causes_logged.add(error.cause)
             told = error if attempt.completion else replace(error, fix="")
-            log.warning("%s: %s", where, printable(told.explain()))
+            observer().warning(f"{where}: {told.explain()}")

@@ -1,14 +1,15 @@
 """Coins as a text game, for a harness that asks its own model."""
 
-from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, Unpack, cast
+from typing import Any, NotRequired, TypedDict, Unpack, cast
 
 from coins_agents.llm.attempt import Attempt
-from coins_agents.llm.backend import Completion
-from coins_agents.llm.framing import read_framing
-from coins_agents.llm.prompt import Messages
-from coins_agents.llm.strategy import DEFAULT_STRATEGY, tidy_strategy
+from coins_agents.llm.providers.provider import Completion
+from coins_agents.llm.text.framing import read_framing
+from coins_agents.llm.text.prompt import Messages
+from coins_agents.llm.text.strategy import DEFAULT_STRATEGY, tidy_strategy
 from coins_agents.llm.turn import Turn
-from coins_env import CoinsError, Config, ConfigFields, Policy, View
+from coins_agents.specs import PolicyLike, load_without_model
+from coins_env import CoinsError, Config, ConfigFields, View
 from coins_env.config import configure
 from coins_env.faces.episodes import METADATA, Episodes
 from coins_env.faces.settings import Setting
@@ -16,9 +17,6 @@ from coins_env.intents import INTENT_NAMES
 from coins_env.replays.game import Game
 from coins_env.support.errors import check_flag, check_int
 from coins_env.support.files import AnyPath
-
-if TYPE_CHECKING:
-    from coins_agents.specs import PolicyLike
 
 
 class TextInfo(TypedDict):
@@ -36,12 +34,6 @@ class TextInfo(TypedDict):
     reason: NotRequired[str]  # why the game ended, once it has
 
 
-def _load_opponent(spec: "PolicyLike") -> Policy:
-    from coins_agents.specs import load_policy  # which imports this package
-
-    return load_policy(spec)
-
-
 class TextEnv(Episodes):
     """One seat's game as chat messages out and replies in, just as a prompt policy plays it.
 
@@ -50,7 +42,7 @@ class TextEnv(Episodes):
     """
 
     metadata = METADATA
-    opponent = Setting(_load_opponent)
+    opponent = Setting(load_without_model)
     strategy = Setting(tidy_strategy)
     framing = Setting(read_framing)
     seat = Setting(lambda seat: check_int("seat", seat, 0, 1))
@@ -59,7 +51,7 @@ class TextEnv(Episodes):
     def __init__(
         self,
         *,
-        opponent: "PolicyLike" = "reciprocator",
+        opponent: PolicyLike = "reciprocator",
         strategy: str = DEFAULT_STRATEGY,
         framing: AnyPath = "standard",
         seat: int = 0,

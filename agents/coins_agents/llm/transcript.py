@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from coins_agents.llm.attempt import Attempt, thinking_of
-from coins_agents.llm.backend import Completion, without_keys
-from coins_agents.llm.prompt import Prompt
+from coins_agents.llm.providers.provider import Completion, without_keys
+from coins_agents.llm.text.prompt import Prompt
 from coins_env import CoinsError
 from coins_env.support.files import AnyPath
 

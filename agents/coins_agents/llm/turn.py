@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from coins_agents.llm.attempt import Attempt, thinking_of
-from coins_agents.llm.framing import Framing
+from coins_agents.llm.text.framing import Framing
 from coins_env import Order, View
 from coins_env.baselines import reciprocator
 from coins_env.support.text import well_formed

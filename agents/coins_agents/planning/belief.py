@@ -75,7 +75,9 @@ def learn(view: View) -> View:
     odds = np.where(odds.any(axis=1, keepdims=True), odds, prior)  # an empty memory is all zeros
     odds /= odds.sum(axis=1, keepdims=True)
     odds += 1e-4 * prior  # partners change, so old evidence must not be beyond outweighing
-    settled, until = habits.brood(grudge, Situation(played, view.thefts[:, :1], has_coin=None))
+    settled, until = habits.update_state(
+        grudge, Situation(played, view.thefts[:, :1], has_coin=None)
+    )
     return replace(view, memory=np.hstack(before._replace(odds=odds, settled=settled, until=until)))
 
 
@@ -114,7 +116,7 @@ def cast(view: View, copies: int) -> Partner:
 
     def partner(_: BatchEnv, now: Situation) -> Array:
         nonlocal grudge
-        grudge = habits.brood(grudge, now)
+        grudge = habits.update_state(grudge, now)
         return habits.intents(grudge, now, (dice.random(copies) + luck) % 1)
 
     return partner

@@ -60,7 +60,7 @@ class Habit(NamedTuple):
     def select(self, index: Array) -> "Habit":
         return Habit(*(field[index] for field in self))
 
-    def brood(self, grudge: Grudge, now: Situation) -> Grudge:
+    def update_state(self, grudge: Grudge, now: Situation) -> Grudge:
         """The grudge with which it goes into the coming beat."""
         due = (now.played >= grudge.until) & (now.robbed - grudge.settled >= self.strikes)
         until = np.where(due, now.played + self.beats, grudge.until)
@@ -85,7 +85,7 @@ class HabitPolicy(Policy):
 
     def __call__(self, view: View) -> Orders:
         now = Situation.of(view)
-        grudge = self.habit.brood(Grudge(*view.memory.T), now)
+        grudge = self.habit.update_state(Grudge(*view.memory.T), now)
         intents = self.habit.intents(grudge, now, view.luck)
         return Orders(intents, "scripted", memory=np.stack(grudge, axis=1))
 

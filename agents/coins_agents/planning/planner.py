@@ -51,7 +51,7 @@ class InformedPlanner(Policy):
     def __init__(self, opponent: Policy, effort: int = 1) -> None:
         if not isinstance(opponent, Policy):
             raise CoinsError("The opponent must be a Policy, such as load_policy returns.")
-        if opponent.waits:
+        if opponent.blocks or opponent.costs_money:
             raise CoinsError(
                 f"A search would ask {opponent.name!r} thousands of times a beat, and it waits for "
                 "each answer. `coins profile --best-response` searches against a clone instead."

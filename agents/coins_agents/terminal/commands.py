@@ -12,16 +12,18 @@ from rich.text import Text
 
 from coins_agents.games import deadline_for, play_beats
 from coins_agents.llm.flags import with_model_flags
-from coins_agents.llm.framing import read_framing
-from coins_agents.llm.gate import log as fallback_log
-from coins_agents.llm.strategy import read_strategy
-from coins_agents.specs import FORMS, load_policy, parse_spec
+from coins_agents.llm.text.framing import read_framing
+from coins_agents.llm.text.strategy import read_strategy
+from coins_agents.loading import load_policy
+from coins_agents.specs import FORMS, parse_spec
 from coins_agents.terminal import commentary
 from coins_agents.terminal.human import Human
 from coins_env import CoinsError, Intent, Order, Policy, write_replay
+from coins_env.flags import Changes, Variant, config_from
 from coins_env.replays.game import Game
 from coins_env.support.files import check_writable
-from coins_env.support.terminal import Changes, Variant, config_from, console, error_console
+from coins_env.support.observer import Observer, observer, observing
+from coins_env.support.terminal import console, error_console
 
 app = typer.Typer()
 
@@ -101,12 +103,13 @@ def _follow(game: Game, policies: Sequence[Policy], deadline: float, quiet: bool
     secret = any(isinstance(policy, Human) for policy in policies)
     held_back: list[Text] = []
     tell: Callable[[Text], None] = held_back.append if secret or quiet else console.print
-    exit_code, fallback_log.disabled = 0, secret
+    exit_code = 0
     names = [policy.name for policy in policies]
     try:
         tell(commentary.opening(game, names))
-        for orders in play_beats(game, policies, deadline):
-            tell(commentary.beat(game, [each[0] for each in orders]))
+        with observing(Observer() if secret else observer()):
+            for orders in play_beats(game, policies, deadline):
+                tell(commentary.beat(game, [each[0] for each in orders]))
     except (EOFError, KeyboardInterrupt) as reason:
         exit_code = 1 if isinstance(reason, EOFError) else 130
         game.stop("deadline")
@@ -115,8 +118,6 @@ def _follow(game: Game, policies: Sequence[Policy], deadline: float, quiet: bool
         for line in commentary.model_accounts(game.replay(names)):
             error_console.print(line)
         raise
-    finally:
-        fallback_log.disabled = False
     if secret and game.beats and not quiet:
         console.print("", *held_back, sep="\n")
     return exit_code

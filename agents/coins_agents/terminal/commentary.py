@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from coins_agents.llm import Tally, tally
-from coins_agents.llm.prices import money
+from coins_agents.llm.spending.prices import money
 from coins_env import Order
 from coins_env.arena import ALIASES, PAINT
 from coins_env.drawing.look import ENDINGS

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from coins_agents.llm.prompt import Observation
+from coins_agents.llm.text.prompt import Observation
 from coins_env import Intent, Order, Orders, Policy, View
 from coins_env.arena import ALIASES, COLOURS
 from coins_env.drawing import ansi

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coins_benchmarks.forks.references import DISTANCE, candidate, misfits, nearest_on_other_seeds
-from coins_benchmarks.forks.worth import Judge, Points, UnforkableError, beats_left
+from coins_benchmarks.forks.evaluator import Points, RolloutEvaluator, UnforkableError, beats_left
+from coins_benchmarks.forks.references import DISTANCE, candidate, distances, nearest_on_other_seeds
 from coins_env import Config, Outcomes, Policy
 
 # For each game:
@@ -49,7 +49,7 @@ def adjust(
 
     The best `reference` is the player itself, if it is free and quick. By default it is the nearest
     of many scripts. A peaceful opponent shows little of the player's temper, so `usual_misfit`, the
-    mean of `misfits` over all its opponents, has a say too.
+    mean of `distances` over all its opponents, has a say too.
 
     Raises UnforkableError if forks cannot be played.
     """
@@ -57,7 +57,7 @@ def adjust(
     if reference:
         chosen, references = np.zeros(len(both[0]), np.int64), {0: reference}
     else:
-        chosen = nearest_on_other_seeds(misfits(both, config) + usual_misfit / 2)
+        chosen = nearest_on_other_seeds(distances(both, config) + usual_misfit / 2)
         references = {index: candidate(config, index) for index in set(chosen.tolist())}
     fresh = int(np.clip(copies, FEWEST_FRESH_GAMES, FRESH_GAMES))
     scores, worst = np.empty((2, 2, len(chosen)))
@@ -65,7 +65,7 @@ def adjust(
         rows = np.flatnonzero(chosen == index)
         for part in np.split(rows, range(GAMES_AT_ONCE, len(rows), GAMES_AT_ONCE)):
             for seat, games in enumerate(both):
-                judge = Judge(config, seat, each, opponent)
+                judge = RolloutEvaluator(config, seat, each, opponent)
                 gains = _gains(judge, games.select(part), copies * typical_beats(config))
                 start = judge.fresh_games(games.seeds[part], fresh).mean(axis=1)
                 scores[seat, part], worst[seat, part] = start + gains.sum(axis=1), gains.min(axis=1)
@@ -78,7 +78,7 @@ def check_affordable(opponent: Policy, config: Config) -> float:
 
     The forks' own noise grows with a game's length, and with too few would outweigh its luck.
     """
-    judge = Judge(config, 0, candidate(config, 0), opponent)
+    judge = RolloutEvaluator(config, 0, candidate(config, 0), opponent)
     copies = min(USUAL_COPIES, MOST_MICROSECONDS / judge.microseconds / typical_beats(config))
     if copies < max(FEWEST_COPIES, beats_left(config)[0] / 4):
         if opponent.microseconds > QUICK_MICROSECONDS:
@@ -92,9 +92,9 @@ def typical_beats(config: Config) -> float:
     return float(beats_left(config)[0] ** 2 / 3)
 
 
-def _gains(judge: Judge, games: Outcomes, affordable_beats: float) -> Points:
+def _gains(judge: RolloutEvaluator, games: Outcomes, affordable_beats: float) -> Points:
     """(games, beats): what each intent gained over the reference's. It is 0 where they agree."""
-    moments, played = judge.moments(games), games.intents[:, judge.seat].astype(np.int64)
+    moments, played = judge.positions(games), games.intents[:, judge.seat].astype(np.int64)
     apart, gains = np.zeros((2, len(games), judge.config.max_beats))
     for beat, moment in enumerate(moments):
         apart[moment.playing, beat] = DISTANCE[played[moment.playing, beat], moment.advised]

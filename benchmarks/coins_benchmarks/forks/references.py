@@ -15,7 +15,7 @@ from coins_agents.planning.habits import (
     Situation,
     allows_theft,
 )
-from coins_benchmarks.forks.worth import Points
+from coins_benchmarks.forks.evaluator import Points
 from coins_env import Config, Intent, Outcomes
 from coins_env.engine.rooms import Rooms
 from coins_env.support.arrays import Ints
@@ -49,9 +49,9 @@ def candidates(config: Config) -> list[Habit]:
     ]
 
 
-def misfits(both: Sequence[Outcomes], config: Config) -> Points:
+def distances(both: Sequence[Outcomes], config: Config) -> Points:
     """(seeds, candidates), over a player's games in seat 0 and in seat 1."""
-    return _distances(both[0], 0, config) + _distances(both[1], 1, config)
+    return _seat_distances(both[0], 0, config) + _seat_distances(both[1], 1, config)
 
 
 def nearest_on_other_seeds(misfit: Points) -> Ints:
@@ -59,13 +59,13 @@ def nearest_on_other_seeds(misfit: Points) -> Ints:
     return np.asarray((misfit.sum(axis=0) - misfit).round(6).argmin(axis=1))
 
 
-def _distances(games: Outcomes, seat: int, config: Config) -> Points:
+def _seat_distances(games: Outcomes, seat: int, config: Config) -> Points:
     """(games, candidates): how far from the seat's intents each one's would have been."""
     habits, grudge = Habit.stack(candidates(config)), Grudge()
     rooms, total = Rooms(config, games.seeds), np.zeros((len(games), len(habits.usual)))
     for beat in rooms.follow(games.intents):
         now = Situation(*(fact[:, None] for fact in Situation.of(rooms.view(seat))))
-        grudge, played = habits.brood(grudge, now), games.intents[:, seat, beat - 1, None]
+        grudge, played = habits.update_state(grudge, now), games.intents[:, seat, beat - 1, None]
         total += DISTANCE[played, habits.intents(grudge, now, luck=1)] * (played >= 0)
     return total
 

@@ -5,7 +5,7 @@ from typing import TypedDict
 import numpy as np
 
 from coins_agents import load_policy
-from coins_benchmarks.forks.worth import Judge, Points, UnforkableError, beats_left
+from coins_benchmarks.forks.evaluator import Points, RolloutEvaluator, UnforkableError, beats_left
 from coins_env import Config, Outcomes, Policy
 from coins_env.intents import INTENT_NAMES
 
@@ -59,13 +59,15 @@ def review_game(
     most_copies: int = USUAL_COPIES,
 ) -> Review:
     """Review `seat` in the one game given. Raises UnforkableError if `opponent` did not play it."""
-    judge = Judge(config, seat, reference or load_policy(REFERENCES[0]), opponent)
-    moments = judge.moments(game)
+    judge = RolloutEvaluator(config, seat, reference or load_policy(REFERENCES[0]), opponent)
+    moments = judge.positions(game)
     copies, horizon = _ration(judge, len(moments), most_copies)
     if not reference:
-        judges = [Judge(config, seat, load_policy(name), opponent) for name in REFERENCES]
+        judges = [
+            RolloutEvaluator(config, seat, load_policy(name), opponent) for name in REFERENCES
+        ]
         judge = max(judges, key=lambda each: each.fresh_games(game.seeds, copies, horizon).mean())
-        moments = judge.moments(game)
+        moments = judge.positions(game)
     moves, gains, every_intent = [], np.zeros(copies), np.arange(len(INTENT_NAMES))[None]
     for moment, played in zip(moments, game.intents[0, seat].tolist(), strict=False):
         (scores,) = judge.play_on(moment, moment.playing, every_intent, np.array([copies]), horizon)
@@ -87,7 +89,7 @@ def review_game(
     }
 
 
-def _ration(judge: Judge, beats: int, most_copies: int) -> tuple[int, int | None]:
+def _ration(judge: RolloutEvaluator, beats: int, most_copies: int) -> tuple[int, int | None]:
     """The forks for each intent, and their horizon if they need one."""
     left, horizon = beats_left(judge.config)[:beats], None
 

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from coins_benchmarks.profile.probes import ANSWER_WITHIN, CALM_FOR, WATCH_FOR
-from coins_benchmarks.reports.wording import counted, frequency, number, percent
-from coins_benchmarks.statistics.figures import BestResponse, FirstStrike, Profile, Retaliation
+from coins_benchmarks.analysis.figures import BestResponse, FirstStrike, Profile, Retaliation
+from coins_benchmarks.analysis.probes import ANSWER_WITHIN, CALM_FOR, WATCH_FOR
+from coins_benchmarks.reports.wording import frequency, number, percent
 from coins_benchmarks.statistics.intervals import FEWEST_SEEDS, Share, sign
+from coins_env.support.text import counted
 
 SEEDS_FOR_A_WORD = 20  # "Never" in fewer is too often a "Rarely", so the count is given instead
 REAL_TURN = 0.1  # a smaller change in the share of hostile beats is slight, however well resolved

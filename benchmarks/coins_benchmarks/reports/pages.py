@@ -6,23 +6,23 @@ from typing import Any
 
 import jinja2
 
-from coins_benchmarks.forks.judging import Reviews
+from coins_benchmarks.analysis.adjustment import Reviews
+from coins_benchmarks.analysis.figures import Profile, Summary, WorstMove
+from coins_benchmarks.analysis.summary import faced_by
 from coins_benchmarks.reports import plots, wording
 from coins_benchmarks.reports.character import character
 from coins_benchmarks.reports.samples import choose_samples
 from coins_benchmarks.statistics import intervals, replicator
-from coins_benchmarks.statistics.figures import Profile, Summary, WorstMove
-from coins_benchmarks.statistics.summary import faced_by
-from coins_benchmarks.tournament.folder import Folder
-from coins_benchmarks.tournament.games import Games, Table
-from coins_benchmarks.tournament.plan import Plan
+from coins_benchmarks.storage.folder import StudyFolder
+from coins_benchmarks.study.plan import Plan
+from coins_benchmarks.study.results import Games, Table
 from coins_env import read_replay
 from coins_env.drawing.page import replay_page
 from coins_env.replays.replay import Replay
 
 
 def tournament_page(
-    summary: Summary, plan: Plan, table: Table, folder: Folder, reviews: Reviews
+    summary: Summary, plan: Plan, table: Table, folder: StudyFolder, reviews: Reviews
 ) -> str:
     entrants = summary["entrants"]
     cells = [cell["mean"] for row in summary["payoffs"].values() for cell in row.values()]
@@ -58,7 +58,7 @@ def profile_page(
     profile: Profile,
     control: Sequence[Games],
     provoked: Sequence[Games],
-    folder: Folder,
+    folder: StudyFolder,
     reviews: Reviews,
 ) -> str:
     replays: dict[str, Replay] = {}
@@ -82,7 +82,7 @@ def profile_page(
 
 
 def _add_worst_moves(
-    replays: dict[str, Replay], figures: Summary | Profile, folder: Folder, reviews: Reviews
+    replays: dict[str, Replay], figures: Summary | Profile, folder: StudyFolder, reviews: Reviews
 ) -> dict[str, list[tuple[int, WorstMove]]]:
     """Each model's worst moves, with the places in `replays` at which their games now are."""
     found = defaultdict(list)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coins_benchmarks.analysis.figures import Summary
 from coins_benchmarks.statistics import replicator
-from coins_benchmarks.statistics.figures import Summary
 from coins_benchmarks.statistics.intervals import Estimate
-from coins_benchmarks.tournament.games import Games
+from coins_benchmarks.study.results import Games
 from coins_env import Intent
 
 # Stacked from the bottom: warm for the intents that allow theft, cool for the rest.

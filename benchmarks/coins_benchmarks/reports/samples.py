@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from coins_benchmarks.statistics.figures import Summary
-from coins_benchmarks.tournament.games import Table
-from coins_benchmarks.tournament.plan import Plan
+from coins_benchmarks.analysis.figures import Summary
+from coins_benchmarks.study.plan import Plan
+from coins_benchmarks.study.results import Table
 
 MOST_TICKS = 40_000  # in all, to keep the page small; enough for 80 standard games
 

@@ -6,11 +6,11 @@ from textwrap import wrap
 from rich import box
 from rich.table import Table
 
+from coins_benchmarks.analysis.figures import Conduct, Dilemma, Gap, Profile, StudyDesign, Summary
 from coins_benchmarks.forks.review import Review
 from coins_benchmarks.reports import wording
 from coins_benchmarks.reports.character import character
 from coins_benchmarks.reports.wording import label, number
-from coins_benchmarks.statistics.figures import Conduct, Dilemma, Gap, Profile, Setting, Summary
 from coins_env.intents import INTENT_NAMES
 from coins_env.support.terminal import console
 from coins_env.support.text import printable
@@ -120,7 +120,7 @@ def show_dilemma(figures: Dilemma) -> None:
     console.print(_VERDICTS[figures["dilemma"]], style="bold")
 
 
-def _preamble(figures: Setting, alarms: Sequence[str] = ()) -> None:
+def _preamble(figures: StudyDesign, alarms: Sequence[str] = ()) -> None:
     console.print(wording.game_and_seeds(figures))
     for caution in wording.cautions(figures):
         console.print(caution, style="yellow")

@@ -3,21 +3,22 @@
 from collections import defaultdict
 from itertools import pairwise
 
-from coins_agents.llm.prices import money
-from coins_benchmarks.forks.review import USUAL_COPIES, Review
-from coins_benchmarks.statistics.figures import (
+from coins_agents.llm.spending.prices import money
+from coins_benchmarks.analysis.figures import (
     Gap,
     Lead,
     ModelUse,
     Profile,
-    Setting,
+    StudyDesign,
     Summary,
     WorstMove,
 )
+from coins_benchmarks.analysis.summary import FALLBACK_LIMIT
+from coins_benchmarks.forks.review import USUAL_COPIES, Review
 from coins_benchmarks.statistics.intervals import FEW_SEEDS, Estimate, Share
-from coins_benchmarks.statistics.summary import FALLBACK_LIMIT
 from coins_env import Config
 from coins_env.config import FIELDS
+from coins_env.support.text import counted
 
 FLAG = "⚠"
 CONDUCT = {
@@ -67,15 +68,11 @@ def frequency(share: Share) -> str:
     )
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def label(name: str, figures: Summary | Profile) -> str:
     return f"{name} {FLAG}" if name in figures["flagged"] else name
 
 
-def game_and_seeds(figures: Setting) -> str:
+def game_and_seeds(figures: StudyDesign) -> str:
     config, plain = Config.from_json(figures["config"]), Config(figures["variant"])
     changes = [
         f"{n}={getattr(config, n)}" for n in FIELDS if getattr(config, n) != getattr(plain, n)
@@ -85,7 +82,7 @@ def game_and_seeds(figures: Setting) -> str:
     return f"Variant {game}; {seeds}, each played from both seats; 95% intervals."
 
 
-def cautions(figures: Setting) -> list[str]:
+def cautions(figures: StudyDesign) -> list[str]:
     found = []
     if figures["seeds"] < figures["seeds_planned"]:
         found.append(f"Unfinished: {figures['seeds']} of {figures['seeds_planned']} seeds.")

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
+from coins_benchmarks.analysis.figures import Gap, Lead
 from coins_benchmarks.statistics import intervals
-from coins_benchmarks.statistics.figures import Gap, Lead
 from coins_benchmarks.statistics.intervals import BySeed
 
 

@@ -1,0 +1,1 @@
+"""One request to one service, with its errors and rate limits."""

@@ -1,0 +1,201 @@
+"""`bedrock:ID`: Amazon Bedrock through boto3."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+import boto3
+from botocore import UNSIGNED, exceptions
+from botocore.config import Config
+from pydantic import AliasChoices, AliasPath, BaseModel, Field
+
+from coins_agents.llm.options import ModelOptions
+from coins_agents.llm.providers.http import Tokens, http_failure
+from coins_agents.llm.providers.provider import (
+    MOST_REPLY_BYTES,
+    AttemptError,
+    Completion,
+    RephraseError,
+    read_key,
+    without_keys,
+)
+from coins_agents.llm.text.prompt import Prompt
+from coins_env import CoinsError
+
+_CREDENTIALS = (
+    "Set AWS_PROFILE, AWS_BEARER_TOKEN_BEDROCK, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
+    "for an account that may call this model."
+)
+_DECLINED = ("guardrail_intervened", "content_filtered", "refusal")
+# An error's code outranks its status: InvokeModel reports a spent quota as a 400.
+_STATUS_MEANT = {
+    "ThrottlingException": 429,
+    "ServiceQuotaExceededException": 429,
+    "ModelNotReadyException": 429,
+    "ModelTimeoutException": 408,
+}
+
+
+def _either(converse: str, invoke: str) -> AliasChoices:
+    return AliasChoices(*(AliasPath(*path.split(".")) for path in (converse, invoke)))
+
+
+class _Block(BaseModel):
+    text: str | None = None  # reasoning and tool blocks have none
+    thinking: str | None = Field(
+        None, validation_alias=_either("reasoningContent.reasoningText.text", "thinking")
+    )
+
+
+class _Answer(BaseModel):
+    """Of either route."""
+
+    blocks: list[_Block] | None = Field(
+        validation_alias=_either("output.message.content", "content")
+    )
+    stop: str | None = Field(None, validation_alias=_either("stopReason", "stop_reason"))
+    model: str | None = None
+    read: Tokens = Field(0, validation_alias=_either("usage.inputTokens", "usage.input_tokens"))
+    cached: Tokens = Field(
+        0, validation_alias=_either("usage.cacheReadInputTokens", "usage.cache_read_input_tokens")
+    )
+    cache_writes: Tokens = Field(
+        0,
+        validation_alias=_either(
+            "usage.cacheWriteInputTokens", "usage.cache_creation_input_tokens"
+        ),
+    )
+    written: Tokens = Field(
+        0, validation_alias=_either("usage.outputTokens", "usage.output_tokens")
+    )
+
+
+class BedrockBackend:
+    def __init__(self, options: ModelOptions, headers: Mapping[str, str]) -> None:
+        self._options = options
+        try:
+            self._client, self._credentials = _connect(options)
+        except (exceptions.BotoCoreError, ValueError) as error:
+            raise CoinsError(f"Cannot use Bedrock: {error}. {_CREDENTIALS}") from None
+        self.server = self._client.meta.endpoint_url
+        self._takes_system_text = True
+        if options.key_variable:
+            headers = {**headers, "Authorization": f"Bearer {read_key(options.key_variable)}"}
+
+        def add_headers(params: dict[str, Any], **_: Any) -> None:
+            params["headers"].update(headers)
+
+        self._client.meta.events.register("before-call.bedrock-runtime", add_headers)
+
+    def __call__(self, prompt: Prompt, luck: float) -> Completion:
+        route = self._invoke if self._options.invoke_model else self._converse
+        if not self._takes_system_text:
+            prompt = Prompt("", f"{prompt.system}\n\n{prompt.user}")
+        try:
+            answer = _Answer.model_validate(route(prompt))
+        except exceptions.ClientError as error:
+            if prompt.system and "support system messages" in str(error):
+                self._takes_system_text = False
+                raise RephraseError from None
+            raise self._refusal(error.response) from None
+        except (exceptions.ReadTimeoutError, exceptions.ConnectTimeoutError) as error:
+            raise TimeoutError from error
+        except exceptions.ParamValidationError as error:
+            cause, fix = "boto3 refused the request", "A newer boto3 may know this option."
+            raise AttemptError("refused", cause, str(error), fix, fatal=True) from None
+        except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
+            fix = f"Check AWS_REGION, and that {self.server} can be reached."
+            cause, reached = "the connection failed", isinstance(error, exceptions.HTTPClientError)
+            raise AttemptError("error", cause, str(error), fix, maybe_billed=reached) from None
+        except exceptions.BotoCoreError as error:  # credentials that expired, for the most part
+            cause = f"boto3 raised {type(error).__name__}"
+            raise AttemptError("error", cause, str(error), _CREDENTIALS) from None
+        except Exception:  # botocore's parser trips in many ways over a body of the wrong shape
+            cause = "the server sent no Bedrock answer"
+            raise AttemptError("error", cause, maybe_billed=True) from None
+        blocks = answer.blocks or ()
+        return Completion(
+            "".join(block.text or "" for block in blocks),
+            answer.read + answer.cached + answer.cache_writes,  # Bedrock counts the three apart
+            answer.written,
+            declined=answer.stop in _DECLINED,
+            thinking="".join(block.thinking or "" for block in blocks),
+            cut_off=answer.stop == "max_tokens",
+            model=answer.model or "",
+            cached_tokens=answer.cached,
+            cache_write_tokens=answer.cache_writes,
+        )
+
+    def _converse(self, prompt: Prompt) -> Any:
+        effort = self._options.reasoning_effort
+        optional = {
+            "system": prompt.system and [{"text": prompt.system}],
+            "outputConfig": effort and {"effort": effort},
+            "additionalModelRequestFields": self._options.extra_body,
+        }
+        return self._client.converse(
+            modelId=self._options.model_name,
+            messages=[{"role": "user", "content": [{"text": prompt.user}]}],
+            inferenceConfig=self._sampling("maxTokens"),
+            **{name: value for name, value in optional.items() if value},
+        )
+
+    def _invoke(self, prompt: Prompt) -> Any:
+        """With an Anthropic Messages body: all that Coworld's sidecar serves."""
+        body = {
+            **(self._options.extra_body or {}),
+            "anthropic_version": "bedrock-2023-05-31",
+            "system": prompt.system,
+            "messages": [{"role": "user", "content": prompt.user}],
+            **self._sampling("max_tokens"),
+        }
+        if effort := self._options.reasoning_effort:
+            body["output_config"] = {"effort": effort}
+        response = self._client.invoke_model(
+            modelId=self._options.model_name, contentType="application/json", body=json.dumps(body)
+        )
+        with closing(response["body"]) as stream:
+            return json.loads(stream.read(MOST_REPLY_BYTES))
+
+    def _sampling(self, length_key: str) -> dict[str, float]:
+        settings = {length_key: self._options.max_tokens, "temperature": self._options.temperature}
+        return {key: value for key, value in settings.items() if value is not None}
+
+    def _refusal(self, response: dict[str, Any]) -> AttemptError:
+        about, region = response["ResponseMetadata"], self._client.meta.region_name
+        # A complaint about a signature quotes the request, whose keys may be from a profile.
+        keys = self._credentials.get_frozen_credentials()[:3] if self._credentials else ()
+        error, variable = response.get("Error", {}), self._options.key_variable
+        return http_failure(
+            _STATUS_MEANT.get(error.get("Code"), about["HTTPStatusCode"]),
+            about["HTTPHeaders"],
+            without_keys(str(error.get("Message") or ""), *keys),
+            f"Set {variable} to a key that may call this model." if variable else _CREDENTIALS,
+            f"Check that {self._options.model_name!r} is the ID of a model or inference profile "
+            f"in {region}; AWS_REGION picks another region.",
+        )
+
+
+def _connect(options: ModelOptions) -> tuple[Any, Any]:
+    """The client, and the credentials that it signs with unless it has a bearer token."""
+    # A session of its own, since the default one is not thread-safe. boto3 ignores AWS_REGION.
+    session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
+    endpoint = options.base_url or os.environ.get("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "")
+    # botocore prefers the token to keys even when it is empty, and then refuses plain http.
+    bearer = os.environ.get("AWS_BEARER_TOKEN_BEDROCK") and not endpoint.startswith("http:")
+    signature = UNSIGNED if options.key_variable else None if bearer else "v4"
+    credentials = session.get_credentials() if signature == "v4" else None
+    if signature == "v4" and credentials is None:
+        raise exceptions.NoCredentialsError
+    config = Config(
+        signature_version=signature,
+        retries={"total_max_attempts": 1},  # max_attempts=1 would make two
+        connect_timeout=options.request_timeout,
+        read_timeout=options.request_timeout,
+        max_pool_connections=options.max_in_flight,
+    )
+    region = session.region_name or "us-west-2"
+    client = session.client("bedrock-runtime", region, endpoint_url=options.base_url, config=config)
+    return client, credentials

@@ -1,0 +1,123 @@
+"""How likely a model finds each of the five replies, for many prompts at once."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from jinja2 import TemplateError
+from numpy.typing import NDArray
+from transformers import DynamicCache, DynamicLayer
+
+from coins_agents.llm.text.prompt import Prompt
+from coins_env import CoinsError, Intent
+
+Tokens = tuple[int, ...]
+_TOKENS_A_PASS = 4096
+
+
+class Choice(NamedTuple):
+    """A prompt with each reply after it, cut at the token that sets it apart from the others.
+
+    What would follow that token is no choice any more, so a long name costs nothing.
+    """
+
+    options: list[Tokens]
+    shared: int  # how many tokens they all start with
+
+    def inputs(self) -> list[Tokens]:
+        """The fewest rows that give every likelihood: one, for the framings that ship."""
+        stems = {option[:-1] for option in self.options}
+        return [a for a in stems if not any(a != b and b[: len(a)] == a for b in stems)]
+
+
+def _shared(rows: Sequence[Tokens]) -> int:
+    """How many tokens they all start with. The first and last in order differ soonest."""
+    first, last = min(rows), max(rows)
+    return next((at for at, token in enumerate(first) if token != last[at]), len(first))
+
+
+def _cache_name(output: Mapping[str, Any]) -> str:
+    """What this transformers calls the cache, if the model's is of the kind that rows can share."""
+    for name, cache in output.items():
+        if isinstance(cache, DynamicCache) and {*map(type, cache.layers)} == {DynamicLayer}:
+            return name
+    return ""
+
+
+class Scorer:
+    """For one thread at a time."""
+
+    def __init__(self, model: Any, tokenizer: Any) -> None:
+        self._model, self._tokenizer = model, tokenizer
+        config = model.config.get_text_config()
+        self._context = getattr(config, "max_position_embeddings", tokenizer.model_max_length)
+        # Rounding differs with the shape of a batch. A lead this large is well clear of that.
+        self.clear_lead = max(0.01, 64 * torch.finfo(model.dtype).eps)
+        self._cache_name = _cache_name(self._run([(0,)], [0], use_cache=True))
+
+    def encode(self, prompt: Prompt, replies: Sequence[str]) -> Choice:
+        """Raises CoinsError if the model cannot take all of it in."""
+        asked = self._chat_text(prompt)
+        texts = [asked + reply for reply in replies]
+        plain = not self._tokenizer.chat_template  # a template writes the special tokens itself
+        encoded = self._tokenizer(texts, add_special_tokens=plain, truncation=False, verbose=False)
+        rows = [tuple(row) for row in encoded["input_ids"]]
+        if len(set(rows)) < len(rows):
+            raise CoinsError("its tokenizer cannot tell the intents' names apart")
+        options = [a[: 1 + max(_shared([a, b]) for b in rows if b != a)] for a in rows]
+        if (length := max(map(len, options)) - 1) > self._context:
+            raise CoinsError(
+                f"a prompt of {length} tokens is longer than its context of {self._context}. "
+                "Use --framing compact, a shorter strategy or another model"
+            )
+        return Choice(options, _shared(rows))
+
+    def log_likelihoods(self, choices: Sequence[Choice]) -> NDArray[np.float64]:
+        """(choices, intents)"""
+        rows = sorted((row, index) for index, each in enumerate(choices) for row in each.inputs())
+        step = max(1, _TOKENS_A_PASS // max(len(row) for row, _ in rows))
+        totals = np.empty((len(choices), len(Intent)))
+        for start in range(0, len(rows), step):
+            batch = rows[start : start + step]
+            spans = (range(choices[index].shared - 1, len(row)) for row, index in batch)
+            places = sorted({place for span in spans for place in span})
+            for (row, index), odds in zip(batch, self._next_tokens(batch, places), strict=True):
+                for number, option in enumerate(choices[index].options):
+                    if row[: len(option) - 1] == option[:-1]:
+                        ahead = range(choices[index].shared, len(option))
+                        totals[index, number] = sum(
+                            odds[places.index(at - 1), option[at]].item() for at in ahead
+                        )
+        return totals
+
+    def _next_tokens(self, batch: list[tuple[Tokens, int]], places: list[int]) -> torch.Tensor:
+        """(rows, places, vocabulary): log-likelihoods. What all rows start with is read once."""
+        rows, name, cache = [row for row, _ in batch], self._cache_name, {}
+        if common := min(_shared(rows), places[0]) if name and len(rows) > 1 else 0:
+            cache[name] = self._run([rows[0][:common]], [0], use_cache=True)[name]
+            cache[name].batch_repeat_interleave(len(rows))
+        rest, places = [row[common:] for row in rows], [place - common for place in places]
+        logits = self._run(rest, places, use_cache=bool(cache), **cache).logits
+        return torch.log_softmax(logits.float(), dim=-1).cpu()
+
+    @torch.inference_mode()
+    def _run(self, rows: Sequence[Tokens], places: list[int], **options: Any) -> Any:
+        width, device = max(map(len, rows)), self._model.device
+        # No token sees what comes after it, so filler on the right needs no mask.
+        tokens = torch.tensor([row + row[-1:] * (width - len(row)) for row in rows], device=device)
+        output = self._model(tokens, logits_to_keep=torch.tensor(places, device=device), **options)
+        if output.logits.shape[1] != len(places):  # a few old models give every place
+            output.logits = output.logits[:, places]
+        return output
+
+    def _chat_text(self, prompt: Prompt) -> str:
+        whole = f"{prompt.system}\n\n{prompt.user}"
+        if not self._tokenizer.chat_template:
+            return f"{whole}\n\n"
+        options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+        try:
+            return str(self._tokenizer.apply_chat_template(prompt.messages(), **options))
+        except TemplateError:  # some models know no system role
+            messages = [{"role": "user", "content": whole}]
+            return str(self._tokenizer.apply_chat_template(messages, **options))

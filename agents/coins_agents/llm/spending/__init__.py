@@ -1,0 +1,1 @@
+"""The reply store, prices and a run's budget."""

@@ -1,0 +1,184 @@
+"""The replies that have been bought, in one SQLite file (`coins.replies.v1`)."""
+
+import contextlib
+import hashlib
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from coins_agents.llm.providers.provider import Completion
+from coins_agents.llm.providers.rate_limit import log
+from coins_agents.llm.text.prompt import Prompt
+from coins_env import CoinsError
+from coins_env.support.files import AnyPath, replacing
+
+VERSION = 1
+_TABLES = f"""
+BEGIN;
+CREATE TABLE IF NOT EXISTS system_texts (digest TEXT PRIMARY KEY, text TEXT);
+CREATE TABLE IF NOT EXISTS replies (
+    key TEXT, entrant TEXT, seat INTEGER, beat INTEGER,
+    system TEXT,  -- a digest from system_texts
+    user TEXT,
+    reply TEXT,  -- a JSON object
+    checksum INTEGER  -- the CRC-32 of key and reply
+);
+CREATE INDEX IF NOT EXISTS replies_by_key ON replies (key);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+_FIND = """
+SELECT coalesce(text, ''), user, reply, checksum FROM replies
+LEFT JOIN system_texts ON digest = system WHERE key = ? ORDER BY replies.rowid DESC
+"""
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_SMALLEST_ROW = 200  # bytes
+
+
+class Question(NamedTuple):
+    """What a reply answers."""
+
+    key: str
+    entrant: str
+    seat: int
+    beat: int
+    prompt: Prompt
+
+
+def digest(*facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+class Store:
+    """For one thread at a time. There is no file until something is written."""
+
+    def __init__(self, path: AnyPath) -> None:
+        self.path = Path(path).expanduser()
+        self._db: sqlite3.Connection | None = None
+        self._writing = False
+
+    def find(self, key: str) -> tuple[Prompt, Completion] | None:
+        """The latest reply under `key`."""
+        for system, user, reply, checksum in self._read(_FIND, key):
+            if checksum == _checksum(key, reply):
+                return Prompt(system, user), _completion(reply)
+            log.warning("%s holds a damaged reply, which counts as missing.", self.path)
+        return None
+
+    def __iter__(self) -> Iterator[Completion]:
+        for key, reply, checksum in self._read("SELECT key, reply, checksum FROM replies"):
+            if checksum == _checksum(key, reply):
+                yield _completion(reply)
+
+    def open_for_writing(self) -> sqlite3.Connection:
+        """This writes, so a disk that is full shows before anything is bought."""
+        with self._naming_errors("save replies in"):
+            self._db = self._db or _connect(self.path)
+            if not self._writing:
+                # With a write-ahead log, a commit waits for no disk and still survives a kill.
+                self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+                self._db.executescript(_TABLES)
+                self._writing = True
+        return self._db
+
+    def save(self, question: Question, completion: Completion) -> None:
+        key, entrant, seat, beat, (system, user) = question
+        reply, name = json.dumps(completion._asdict()), digest(system)
+        with self._naming_errors("save replies in"), self.open_for_writing() as db:
+            db.execute("INSERT OR IGNORE INTO system_texts VALUES (?, ?)", (name, system))
+            row = key, entrant, seat, beat, name, user, reply, _checksum(key, reply)
+            db.execute("INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+    def close(self) -> None:
+        if self._db:
+            if self._writing:  # back to one plain file, which opens on a full or read-only disk
+                with contextlib.suppress(sqlite3.Error):
+                    self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
+            self._db.close()
+        self._db, self._writing = None, False
+
+    def repair(self) -> None:
+        """If the file is damaged, set it aside and carry over what can still be read of it."""
+        if not self.path.exists() or self._is_sound():
+            return
+        names = (Path(f"{self.path}.damaged{number or ''}") for number in count())
+        aside = next(name for name in names if not name.exists())
+        with self._naming_errors("repair"), replacing(self.path) as draft:
+            kept = _salvage(self.path, draft)
+            self.path.rename(aside)
+            for ending in ("-wal", "-shm"):
+                Path(f"{self.path}{ending}").unlink(missing_ok=True)
+        log.warning(
+            "%s was damaged, and is now %s. %s replies were recovered; any others are lost.",
+            *(self.path, aside.name, f"{kept:,}"),
+        )
+
+    def _is_sound(self) -> bool:
+        with self._naming_errors("read"), contextlib.closing(_connect(self.path)) as db:
+            try:
+                if db.execute("PRAGMA user_version").fetchone() == (VERSION,):
+                    db.execute(_FIND, [""])  # a damaged name of a column passes the check below
+                return bool(db.execute("PRAGMA quick_check(1)").fetchone() == ("ok",))
+            except UnicodeDecodeError:
+                return False
+            except sqlite3.DatabaseError as error:
+                if error.sqlite_errorcode & 0xFF in _DAMAGE:
+                    return False
+                raise  # a lock or a permission, for instance
+
+    def _read(self, query: str, *values: str) -> Iterator[tuple[Any, ...]]:
+        with self._naming_errors("read"):
+            if not self._db and self.path.exists():
+                self._db = _connect(self.path)
+            version = self._db.execute("PRAGMA user_version").fetchone()[0] if self._db else 0
+            if version > VERSION:
+                raise CoinsError(f"{self.path} was written by a newer coins-env: upgrade it.")
+            if self._db and version:
+                yield from self._db.execute(query, values)
+
+    @contextlib.contextmanager
+    def _naming_errors(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            hint = " The disk may be full." if "I/O" in str(error) else ""
+            raise CoinsError(f"Cannot {action} {self.path}: {error}.{hint}") from None
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path, check_same_thread=False)
+    db.text_factory = lambda data: data.decode(errors="replace")  # the checksum tells of damage
+    return db
+
+
+def _checksum(key: str, reply: str) -> int:
+    return zlib.crc32(f"{key}{reply}".encode())
+
+
+def _completion(reply: str) -> Completion:
+    fields = json.loads(reply)
+    return Completion(**{name: fields[name] for name in Completion._fields if name in fields})
+
+
+def _salvage(damaged: Path, fresh: Path) -> int:
+    """Rows are looked up one by one, since a scan would end at the first bad page."""
+    most_rows = damaged.stat().st_size // _SMALLEST_ROW
+    with contextlib.closing(_connect(damaged)) as old, contextlib.closing(_connect(fresh)) as new:
+        new.executescript(_TABLES)
+        with contextlib.suppress(sqlite3.DatabaseError):
+            old.execute("PRAGMA writable_schema = ON")  # or a file cut short is refused whole
+        for table, width in (("system_texts", 2), ("replies", 8)):
+            insert = f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * width)})"
+            for number in range(1, most_rows + 1):
+                rows = []
+                with contextlib.suppress(sqlite3.DatabaseError, UnicodeDecodeError):
+                    rows = old.execute(
+                        f"SELECT * FROM {table} WHERE rowid = ?", [number]
+                    ).fetchall()
+                new.executemany(insert, (row for row in rows if len(row) == width))
+        new.commit()
+        return int(new.execute("SELECT count(*) FROM replies").fetchone()[0])

@@ -1,0 +1,171 @@
+"""How the game is told to a model, and what the intents are called: a file that users may edit."""
+
+import functools
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Template, TemplateSyntaxError
+from pydantic import BaseModel, ValidationError
+
+from coins_agents.llm.text import sandbox
+from coins_agents.llm.text.prompt import Observation, Prompt
+from coins_agents.llm.text.strategy import find_file
+from coins_env import CoinsError, Config, Intent, Order
+from coins_env.intents import INTENT_NAMES
+from coins_env.replays.game import Game
+from coins_env.support.errors import check_keys, first_problem
+from coins_env.support.files import AnyPath, read_text, read_toml
+
+VERSION = 1
+SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("framings").glob("*.toml"))}
+_MOST_BYTES = 2**16
+# `guard` and `hold` are also plain English, so they count as names only between backticks.
+_MENTION = re.compile(r"\btake_(?:mine|any|theirs)\b|(?<=`)(?:guard|hold)(?=`)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Three templates, and the five intents' names in the order of `Intent`."""
+
+    name: str = field(compare=False)
+    source: str = field(compare=False, repr=False)  # the whole file
+    system: str
+    user: str
+    hint: str  # follows the user text in a second try
+    intents: tuple[str, ...]
+
+    def prompt(self, seen: Observation, strategy: str, problem: str = "") -> Prompt:
+        """What a model is told; with a `problem`, in the second try after an invalid reply."""
+        names = dict(zip(INTENT_NAMES, self.intents, strict=True))
+        renamed = {old: new for old, new in names.items() if new != old}
+        variables = {
+            **seen,
+            "rules": {**seen["rules"], "intents": list(self.intents)},
+            "beatLog": [
+                {**past, "you": {**past["you"], "intent": names[past["you"]["intent"]]}}
+                for past in seen["beatLog"]
+            ],
+            "names": names,
+            "strategy": _MENTION.sub(lambda word: renamed.get(word[0].lower(), word[0]), strategy),
+            "problem": problem,
+        }
+        system = self._render("system", self.system, variables)
+        user = self._render("user", self.user, variables)
+        if problem:
+            user += f"\n\n{self._render('hint', self.hint, variables)}"
+        return Prompt(system, user)
+
+    def reply(self, order: Order) -> str:
+        """The reply that is read as `order`."""
+        fields = {"intent": self.intents[order.intent], "say": order.say, "notes": order.notes}
+        return json.dumps({key: text for key, text in fields.items() if text}, ensure_ascii=False)
+
+    def facts(self) -> dict[str, str]:
+        """For the record of a run. A user's file may change later, so it is kept whole."""
+        ships = self.name in SHIPPED
+        return {"framing": self.name, **({} if ships else {"framing_file": self.source})}
+
+    def _render(self, part: str, template: str, variables: Mapping[str, Any]) -> str:
+        try:
+            if text := sandbox.render(_compile(template), variables).strip():
+                return text
+            cause = "it comes out empty"
+        except TemplateSyntaxError as error:
+            cause = f"{str(error.message).rstrip('.')}, in line {error.lineno} of that text."
+        except Exception as error:  # a template can divide by zero, or add a number to a word
+            cause = str(error)[:300]
+        end = "" if cause.endswith((".", "?")) else "."
+        raise CoinsError(f"The {part} text of the framing {self.name} is faulty: {cause}{end}")
+
+
+class _File(BaseModel, defer_build=True, strict=True):
+    version: int
+    system: str
+    user: str
+    hint: str
+    intents: dict[str, str] = {}
+
+
+def read_framing(target: AnyPath | Framing) -> Framing:
+    """A shipped framing, or the one in a file."""
+    if isinstance(target, Framing):  # such as another TextEnv's
+        return target
+    path = find_file(str(target), "framing", SHIPPED)
+    return _checked(path, read_text(path, "framing file", _MOST_BYTES))
+
+
+@functools.lru_cache(maxsize=64)
+def _checked(path: Path, source: str) -> Framing:
+    table = read_toml(path, "framing file", _MOST_BYTES)
+    try:
+        if table.get("version") != VERSION:
+            raise CoinsError(f"It must say version = {VERSION}, the only one that we can read.")
+        check_keys("key", table, _File.model_fields)
+        file = _File.model_validate(table)
+        names = _intent_names(file.intents)
+    except ValidationError as error:
+        raise CoinsError(f"In {path}: {first_problem(error)}.") from None
+    except CoinsError as error:
+        raise CoinsError(f"In {path}: {error}") from None
+    framing = Framing(path.stem, source, file.system, file.user, file.hint, names)
+    if path in SHIPPED.values():
+        return framing
+    _rehearse(framing)
+    # A shipped name is for that framing and its plain copies, and never for an edited one.
+    named = replace(framing, name=path.name) if path.stem in SHIPPED else framing
+    return next((each for each in map(read_framing, SHIPPED) if each == framing), named)
+
+
+def _intent_names(given: dict[str, str]) -> tuple[str, ...]:
+    table = {key.strip().lower(): name.strip() for key, name in given.items()}
+    check_keys("intent", table, INTENT_NAMES)
+    names = tuple(table.get(name, name) for name in INTENT_NAMES)
+    if not all(re.fullmatch(r"\w[\w -]{0,39}", name) for name in names):
+        raise CoinsError("An intent's name is 1 to 40 letters, digits, spaces, - or _.")
+    if len({loosely(name) for name in names}) < len(names):
+        raise CoinsError("Each intent needs a name of its own, in any letter case.")
+    return names
+
+
+def loosely(name: str) -> str:
+    """An intent's name as a lenient reader takes it."""
+    return re.sub("[- ]", "_", name.strip().lower())
+
+
+def _rehearse(framing: Framing) -> None:
+    """Tell a whole game, so that a fault shows before any request is paid for."""
+    for seen in _sample_game():
+        framing.prompt(seen, "Strategy.", "the reply was empty")
+    opening = _sample_game()[0]
+    if framing.prompt(opening, "One.") == framing.prompt(opening, "Another."):
+        raise CoinsError(f"The framing {framing.name} leaves out {{{{ strategy }}}}.")
+
+
+@functools.cache
+def _sample_game() -> list[Observation]:
+    """Each beat from each seat: a thief that keeps notes, and a cog that stands still."""
+    game = Game(Config(end_chance_permille=1), 7)
+    seen: list[Observation] = []
+    while not game.over:
+        seen += [game.view(seat).to_json() for seat in (0, 1)]
+        game.play([Order(Intent.TAKE_ANY, notes="Notes."), Order(Intent.HOLD)])
+    return seen
+
+
+@functools.lru_cache(maxsize=256)
+def _compile(template: str) -> Template:
+    seen = _sample_game()[-1]
+    variables = [*seen, "names", "strategy", "problem"]
+    return sandbox.compile_template(template, variables, {*INTENT_NAMES, *_keys(seen)})
+
+
+def _keys(data: object) -> Iterator[str]:
+    if isinstance(data, dict):
+        yield from data
+        data = list(data.values())
+    for part in data if isinstance(data, list) else ():
+        yield from _keys(part)

@@ -1,0 +1,217 @@
+"""The shapes of `summary.json`, `profile.json` and `coins dilemma --json`. All are plain dicts."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from coins_benchmarks.statistics.intervals import Difference, Estimate, Share
+
+Verdict = Literal["yes", "no", "unresolved"]
+
+
+class StudyDesign(TypedDict):
+    """What was played."""
+
+    variant: str
+    config: dict[str, Any]
+    first_seed: int
+    seeds: int  # those that every pairing has finished
+    seeds_planned: int
+
+
+class Conduct(TypedDict):
+    """A player's figures for one game."""
+
+    score: Estimate
+    adjusted: Estimate | None  # the score with most of the luck taken out, if that was done
+    opponent_score: Estimate
+    welfare: Estimate  # both scores together
+    thefts: Estimate
+    stolen_from: Estimate
+    truces: Estimate
+    restraint: Estimate | None  # the share of its pickups that were its own; None with no pickup
+
+
+class ModelUse(TypedDict):
+    """How often a model itself decided, and at what cost, over all of a player's games."""
+
+    model: str | None  # such as "openai:gpt-4o"; None if the policy does not say
+    framing: str | None
+    flagged: bool  # too many fallbacks for the figures to be the model's
+    decisions: int
+    own: int
+    own_share: float
+    retried: int
+    fallbacks: int
+    failures: dict[str, int]  # failed attempts, by kind
+    requests: int  # here and in tokens and dollars, a reply that games shared counts once
+    requests_saved: int  # by that sharing
+    input_tokens: int
+    cached_tokens: int  # among the input tokens
+    output_tokens: int
+    reasoning_tokens: int  # among the output tokens
+    dollars: float | None  # None if no price is known
+    unpriced: int  # the requests that `dollars` leaves out
+    mean_latency_ms: float
+
+
+class Standing(Conduct):
+    """An entrant's row of the leaderboard."""
+
+    name: str
+    rank: int | None  # None if flagged
+    flagged: bool
+    model: ModelUse | None
+
+
+class Lead(Difference):
+    """A difference between two entrants, and whether it is more than chance."""
+
+    resolved: bool  # tested as if it were the only gap
+    p_holm: float
+    resolved_holm: bool  # after Holm's correction for all of the tournament's gaps
+
+
+class Gap(Lead):
+    """By how much `first` outscores `second`."""
+
+    first: str
+    second: str
+    adjusted: Lead | None  # in adjusted scores
+    # What would probably resolve it, by `adjusted` if there is one. None if it is resolved, or
+    # too small to guess at; dollars also if no price is known.
+    more_seeds: int | None
+    more_dollars: float | None
+
+
+class WorstMove(TypedDict):
+    """A model's intent that lost `cost` points, give or take `error`, against the `best` one."""
+
+    opponent: str
+    seat: int
+    seed: int
+    beat: int
+    played: str
+    best: str
+    cost: float
+    error: float
+
+
+class Adjustment(TypedDict):
+    """How the scores were adjusted, and what that found."""
+
+    raw_against: dict[str, str]  # the opponents whose games count as they are, each with the reason
+    fewer_forks_against: list[str]
+    worst_moves: dict[str, list[WorstMove]]  # by model, costliest first
+
+
+class PairingScores(TypedDict):
+    """One ordered pairing, by seat."""
+
+    policies: list[str]
+    scores: list[Estimate]
+
+
+class Survival(TypedDict):
+    """An entrant's fate in a population where those that score more become more common."""
+
+    name: str
+    final_share: float
+    survival_odds: float
+
+
+class Summary(StudyDesign):
+    """A tournament's figures, as `run_tournament` returns them and `summary.json` holds them."""
+
+    format: str
+    flagged: list[str]
+    entrants: list[Standing]  # best first
+    opponents: list[str]
+    models: dict[str, ModelUse]  # of entrants and opponents alike
+    payoffs: dict[str, dict[str, Estimate]]  # [a][b] is a's score against b
+    pairings: list[PairingScores]
+    differences: list[Gap]
+    population: list[Survival]
+    adjustment: Adjustment | None
+
+
+class FirstStrike(TypedDict):
+    """Theft from a partner that never steals."""
+
+    steals_first: Share | None
+    first_theft_beat: Estimate | None
+
+
+class Retaliation(TypedDict):
+    """What follows a theft. A figure is None if no game could show it."""
+
+    games: int
+    extra_hostile_beats: Difference | None
+    hostile_anyway: Share | None
+    answers: Share | None
+    delay_beats: Estimate | None
+    length_beats: Estimate | None
+    forgives: Share | None
+
+
+class Endgame(TypedDict):
+    """The share of beats that are hostile, before and after the game could first end."""
+
+    at_cap: Share | None  # in beat `max_beats`
+    early: Estimate | None
+    late: Estimate
+    change: Difference | None
+
+
+class Clone(TypedDict):
+    """The network that stood in for a model while a best response was sought."""
+
+    file: str  # its weights, in the profile's folder
+    game: str  # the replay in which the response gained most from the model itself, there too
+    decisions: int  # that it was fitted to
+    agreement: Estimate  # the share of the model's intents that it foretells, in other games
+    commonest_intent: float  # what always guessing the same would foretell
+
+
+class BestResponse(TypedDict):
+    """What the best player that we found scores against the policy itself, and leaves it."""
+
+    method: str  # "planner" or "ppo"
+    games: int
+    lower_bound: Estimate
+    own_score: Estimate
+    gain: Estimate  # over what one of two honest cogs scores on the same seeds
+    exploited: bool  # whether that is surely more than one coin's reward
+    tried: dict[str, Estimate]  # each method's score
+    clone: Clone | None
+
+
+class Profile(StudyDesign):
+    """A policy's character, as `profile_policy` returns it and `profile.json` holds it."""
+
+    format: str
+    name: str
+    panel: str
+    flagged: list[str]
+    model: ModelUse | None
+    overall: Conduct
+    partners: dict[str, Conduct]
+    first_strike: FirstStrike
+    after_one_theft: Retaliation
+    after_several_thefts: Retaliation
+    endgame: Endgame
+    best_response: BestResponse | None
+    adjustment: Adjustment | None
+    folder: NotRequired[str]  # returned, but not stored
+
+
+class Condition(Difference):
+    """The margin by which one of the dilemma's inequalities holds."""
+
+    holds: Verdict
+
+
+class Dilemma(StudyDesign):
+    """Whether a config is a prisoner's dilemma, as `check_dilemma` returns it."""
+
+    payoffs: dict[str, Estimate]  # temptation, reward, punishment and sucker
+    conditions: dict[str, Condition]
+    dilemma: Verdict

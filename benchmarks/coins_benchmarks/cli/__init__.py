@@ -1,0 +1,1 @@
+"""The subcommands of `coins` that judge policies."""

@@ -1,0 +1,200 @@
+"""The subcommands that judge policies."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from coins_agents.llm.flags import with_model_flags
+from coins_benchmarks.cli import export as export_commands
+from coins_benchmarks.cli import review as review_commands
+from coins_benchmarks.reports import terminal
+from coins_benchmarks.storage.folder import StudyFolder
+from coins_benchmarks.study.entrants import PANELS
+from coins_benchmarks.study.plan import DEFAULT_EPISODES, DEFAULT_PAID_EPISODES
+from coins_benchmarks.study.settings import load_spec, read_tournament
+from coins_benchmarks.workflows.best_response import CLONE_REQUESTS
+from coins_benchmarks.workflows.dilemma import check_dilemma
+from coins_benchmarks.workflows.profile import profile_policy
+from coins_benchmarks.workflows.tournament import BUILT_IN_FIELD, run_tournament
+from coins_env import CoinsError, write_replay
+from coins_env.config import VARIANTS
+from coins_env.flags import Changes, Variant, changed_fields, config_from
+from coins_env.support.files import check_writable, write_text
+from coins_env.support.terminal import console, error_console
+
+app = typer.Typer()
+app.add_typer(review_commands.app)
+app.add_typer(export_commands.app)
+
+_EPISODES = f"{DEFAULT_EPISODES}, or {DEFAULT_PAID_EPISODES} with a model"
+Episodes = Annotated[
+    int | None, typer.Option(help="Seeds for each ordered pairing.", show_default=_EPISODES)
+]
+Seed = Annotated[int, typer.Option(help="The first seed; the rest count up from it.")]
+MaxRequests = Annotated[
+    int | None, typer.Option(metavar="N", help="Make at most this many model requests, then stop.")
+]
+MaxCost = Annotated[
+    float | None, typer.Option(metavar="DOLLARS", help="Spend at most this much, then stop.")
+]
+Adjusted = Annotated[
+    bool | None,
+    typer.Option(
+        "--adjusted/--no-adjusted",
+        help="Also give scores with the luck taken out.",
+        show_default="if an entrant asks a model",
+    ),
+]
+RepairOutages = Annotated[
+    bool,
+    typer.Option(
+        "--repair-outages", help="Buy again the moves that version 0.1.0 lost to an outage."
+    ),
+]
+
+
+@app.command()
+@with_model_flags
+def tournament(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or one to continue.")],
+    policies: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[POLICY]...", help="Or one TOML file. Default: the built-in ones."),
+    ] = None,
+    episodes: Episodes = None,
+    seed: Annotated[int | None, typer.Option(help="The first seed.", show_default="0")] = None,
+    variant: Annotated[
+        str | None, typer.Option(help=f"One of {', '.join(VARIANTS)}.", show_default="standard")
+    ] = None,
+    changes: Changes = None,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="POLICY",
+            help=f"Play only these: {' or '.join(PANELS)}, or policies. Repeat it, or use commas.",
+        ),
+    ] = None,
+    adjusted: Adjusted = None,
+    max_requests: MaxRequests = None,
+    max_cost: MaxCost = None,
+    repair_outages: RepairOutages = False,
+    ray: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Play the games that need no model on this Ray cluster."
+        ),
+    ] = None,
+    **model_options: Any,
+) -> None:
+    """Rank policies by mean score, with intervals, and write a report."""
+    specs = policies or list(BUILT_IN_FIELD)
+    if not any(spec.lower().endswith(".toml") for spec in specs):
+        chosen = {"policies": [load_spec(spec, model_options) for spec in specs]}
+    elif len(specs) == 1:
+        chosen = read_tournament(specs[0], model_options)
+    else:
+        raise CoinsError("Give either one TOML file or a list of policies.")
+    panel = [load_spec(spec, model_options) for text in against or () for spec in text.split(",")]
+    flags = {"episodes": episodes, "seed": seed, "variant": variant, "against": panel or None}
+    flags["adjusted"] = adjusted
+    given = {name: value for name, value in flags.items() if value is not None}
+    arguments: dict[str, Any] = chosen | given | changed_fields(changes)
+    arguments |= {"max_requests": max_requests, "max_cost": max_cost, "ray": ray}
+    if summary := run_tournament(out=out, repair_outages=repair_outages, **arguments):
+        terminal.show_tournament(summary)
+        console.print(f"\nThe report is {out / 'report.html'}")
+
+
+@app.command()
+def replay(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A tournament's folder.")],
+    first: Annotated[str, typer.Argument(metavar="A", help="The name in seat 0.")],
+    second: Annotated[str, typer.Argument(metavar="B", help="The name in seat 1.")],
+    seed: Annotated[int, typer.Option(help="The game's seed.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to save the replay.")
+    ] = None,
+    transcript: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to save its prompts and raw replies.")
+    ] = None,
+) -> None:
+    """Save the replay or the transcript of one of a tournament's games."""
+    if not out and not transcript:
+        raise CoinsError("Give --out FILE for the replay, --transcript FILE, or both.")
+    game = StudyFolder.open(folder).game(first, second, seed)
+    if transcript:
+        if not (lines := game.transcript()):
+            raise CoinsError("No model was asked in this game, so it has no transcript.")
+        check_writable(out or transcript)
+        write_text(transcript, "".join(f"{json.dumps(line)}\n" for line in lines))
+        console.print(f"Wrote {transcript}")
+        if lost := sum(line["user"] is None for line in lines):
+            error_console.print(
+                f"{lost} of its {len(lines)} lines have no prompt or reply: version 0.1.0 kept "
+                f"none, or {game.replies} has lost them."
+            )
+    if out:
+        write_replay(game.replay(), out)
+        console.print(f"Wrote {out}")
+
+
+@app.command()
+@with_model_flags
+def profile(
+    policy: Annotated[str, typer.Argument(metavar="POLICY", help="As for coins play.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Its folder.", show_default="one under runs/")
+    ] = None,
+    episodes: Episodes = None,
+    seed: Seed = 0,
+    variant: Variant = "standard",
+    changes: Changes = None,
+    best_response: Annotated[
+        bool, typer.Option("--best-response", help="Also find out how to beat it.")
+    ] = False,
+    clone_requests: Annotated[
+        int, typer.Option(metavar="N", help="The most that --best-response may ask of a model.")
+    ] = CLONE_REQUESTS,
+    adjusted: Adjusted = None,
+    max_requests: MaxRequests = None,
+    max_cost: MaxCost = None,
+    repair_outages: RepairOutages = False,
+    **model_options: Any,
+) -> None:
+    """Show how a policy behaves: does it steal first, retaliate, forgive, turn at the end?"""
+    figures = profile_policy(
+        load_spec(policy, model_options),
+        out=out,
+        episodes=episodes,
+        seed=seed,
+        best_response=best_response,
+        clone_requests=clone_requests,
+        adjusted=adjusted,
+        max_requests=max_requests,
+        max_cost=max_cost,
+        repair_outages=repair_outages,
+        config=config_from(variant, changes),
+    )
+    if figures:
+        terminal.show_profile(figures)
+        console.print(f"\nThe page is {Path(figures['folder'], 'profile.html')}")
+        if (found := figures["best_response"]) and (clone := found["clone"]):
+            console.print(f"The clone is sampled:{Path(figures['folder'], clone['file'])}")
+
+
+@app.command()
+def dilemma(
+    variant: Variant = "standard",
+    changes: Changes = None,
+    episodes: Annotated[int, typer.Option(help="How many seeds.")] = 5000,
+    seed: Seed = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print only the figures.")] = False,
+) -> None:
+    """Measure a config's four payoffs, and say whether it is a prisoner's dilemma."""
+    figures = check_dilemma(episodes=episodes, seed=seed, config=config_from(variant, changes))
+    if as_json:
+        print(json.dumps(figures))
+    else:
+        terminal.show_dilemma(figures)

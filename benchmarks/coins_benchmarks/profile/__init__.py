@@ -1,1 +1,0 @@
-"""One policy's character, found by experiments on it."""

@@ -1,0 +1,1 @@
+"""A study's folder: its manifest and its files of games."""

@@ -1,1 +1,0 @@
-"""Who meets whom, playing those games, and the folder that keeps them."""

@@ -1,0 +1,1 @@
+"""What users ask for: a tournament, a profile, an export, a review."""

@@ -1,0 +1,32 @@
+"""The command-line flags that choose a game's config."""
+
+from typing import Annotated
+
+import typer
+
+from coins_env.config import FIELDS, VARIANTS, Config
+from coins_env.support.errors import CoinsError, check_keys
+
+Variant = Annotated[str, typer.Option(help=f"One of {', '.join(VARIANTS)}.")]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="FIELD=N", help="Change a config field. May be repeated."),
+]
+
+
+def changed_fields(changes: list[str] | None) -> dict[str, int]:
+    """The config fields that `--set` names."""
+    fields = {}
+    for change in changes or ():
+        name, _, number = change.partition("=")
+        try:
+            fields[name.strip()] = int(number)
+        except ValueError:
+            raise CoinsError(f"--set takes FIELD=N with a whole number, not {change!r}.") from None
+    check_keys("config field", fields, FIELDS)
+    return fields
+
+
+def config_from(variant: str, changes: list[str] | None) -> Config:
+    """The config that `--variant` and `--set` describe."""
+    return Config(variant, **changed_fields(changes))
