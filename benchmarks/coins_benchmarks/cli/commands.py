@@ -9,7 +9,7 @@ import typer
 from coins_agents.llm.flags import with_model_flags
 from coins_benchmarks.cli import export as export_commands
 from coins_benchmarks.cli import review as review_commands
-from coins_benchmarks.reports import terminal
+from coins_benchmarks.cli import tables
 from coins_benchmarks.storage.folder import StudyFolder
 from coins_benchmarks.study.entrants import PANELS
 from coins_benchmarks.study.plan import DEFAULT_EPISODES, DEFAULT_PAID_EPISODES
@@ -103,7 +103,7 @@ def tournament(
     arguments: dict[str, Any] = chosen | given | changed_fields(changes)
     arguments |= {"max_requests": max_requests, "max_cost": max_cost, "ray": ray}
     if summary := run_tournament(out=out, repair_outages=repair_outages, **arguments):
-        terminal.show_tournament(summary)
+        tables.show_tournament(summary)
         console.print(f"\nThe report is {out / 'report.html'}")
 
 
@@ -178,7 +178,7 @@ def profile(
         config=config_from(variant, changes),
     )
     if figures:
-        terminal.show_profile(figures)
+        tables.show_profile(figures)
         console.print(f"\nThe page is {Path(figures['folder'], 'profile.html')}")
         if (found := figures["best_response"]) and (clone := found["clone"]):
             console.print(f"The clone is sampled:{Path(figures['folder'], clone['file'])}")
@@ -197,4 +197,4 @@ def dilemma(
     if as_json:
         print(json.dumps(figures))
     else:
-        terminal.show_dilemma(figures)
+        tables.show_dilemma(figures)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from coins_benchmarks.reports import terminal
+from coins_benchmarks.cli import tables
 from coins_benchmarks.storage.folder import StudyFolder
 from coins_benchmarks.workflows.review import review_replay, reviewed_seats
 from coins_env import CoinsError, read_replay, write_replay
@@ -68,7 +68,7 @@ def review(
         print(json.dumps(reviews))
     else:
         for each in reviews:
-            terminal.show_review(each, replay["policyNames"][each["seat"]])
+            tables.show_review(each, replay["policyNames"][each["seat"]])
     if out:
         replay["review"] = reviews
         if out.suffix.lower() == ".json":
