@@ -78,7 +78,8 @@ def repacked(path, changes):
 
 
 def torch_bytes(value):
-    torch.save(value, file := io.BytesIO())
+    file = io.BytesIO()
+    torch.save(value, file)
     return file.getvalue()
 
 
@@ -143,10 +144,14 @@ def test_a_model_without_its_statistics_is_refused_with_advice_that_works(
     env, file = VecNormalize(CoinsVecEnv(2)), tmp_path / "model.zip"
     model = briefly_trained(algorithm, env)
     expected = model.predict(env.normalize_obs(view.flat()), deterministic=True)[0]
-    model.save(file), env.save(tmp_path / "statistics.pkl")
+    model.save(file)
+    env.save(tmp_path / "statistics.pkl")
     assert "VecNormalize.load" in refusal(file)
     # Given a bare environment, a loaded DQN keeps no trace of its VecNormalize.
-    for other in (None, VecNormalize(CoinsVecEnv(2)), *[CoinsVecEnv(2)] * (algorithm is PPO)):
+    others = [None, VecNormalize(CoinsVecEnv(2))]
+    if algorithm is PPO:
+        others.append(CoinsVecEnv(2))
+    for other in others:
         with pytest.raises(CoinsError, match=r"VecNormalize\.load"):
             load_policy(algorithm.load(file, env=other))
     mended = algorithm.load(file, env=VecNormalize.load(tmp_path / "statistics.pkl", env.venv))
@@ -156,7 +161,8 @@ def test_a_model_without_its_statistics_is_refused_with_advice_that_works(
 @pytest.mark.parametrize("algorithm", [PPO, DQN])
 def test_normalized_rewards_alone_are_no_obstacle(tmp_path, view, algorithm):
     model = briefly_trained(algorithm, VecNormalize(CoinsVecEnv(2), norm_obs=False))
-    model.save(file := tmp_path / "model.zip")
+    file = tmp_path / "model.zip"
+    model.save(file)
     expected = model.predict(view.flat(), deterministic=True)[0]
     for spec in (model, algorithm.load(file), f"learned:{file}"):
         assert np.array_equal(load_policy(spec)(view).intents, expected)

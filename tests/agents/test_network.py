@@ -81,6 +81,17 @@ def test_the_identity_follows_what_decides_its_play():
     assert len({each.identity for each in (network, replace(network, sampled=True), *others)}) == 4
 
 
+def test_a_network_cannot_change_under_its_identity():
+    weight = np.ones((5, 213), np.float32)
+    network = Network([weight], [np.zeros(5, np.float32)], "relu", "test")
+    weight[0] = 2
+    assert (network.weights[0] == 1).all()
+    with pytest.raises(AttributeError):
+        network.sampled = True
+    with pytest.raises(TypeError):
+        network.weights[0] = weight
+
+
 def test_shipped_names_stand_for_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert learned.load(" Diplomat").identity == learned.shipped("diplomat").identity

@@ -12,7 +12,7 @@ __all__ = ["SHIPPED", "Network", "from_sb3", "is_sb3_model", "load", "save", "sh
 
 @functools.cache
 def shipped(name: str) -> Network:
-    """The agent that `coins train --recipe NAME` produced.
+    """Return the shipped agent of this name, which `coins train --recipe NAME` produced.
 
     `aligned` plays its distribution, which is what it was trained to cooperate with.
     """

@@ -1,7 +1,7 @@
 """A trained network as a policy, run in NumPy."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -31,10 +31,12 @@ class Network(Policy):
     """Dense layers from the flat observation to a number for each intent.
 
     It plays the highest. If `sampled`, it draws from their softmax instead, by `view.luck`.
+    It is frozen and copies its arrays, so that `identity` describes its play. Do not write into
+    those copies: to change anything, make another network with `dataclasses.replace`.
     """
 
-    weights: list[Floats] = field(repr=False)  # (outputs, inputs) each, as torch has them
-    biases: list[Floats] = field(repr=False)
+    weights: Sequence[Floats] = field(repr=False)  # (outputs, inputs) each, as torch has them
+    biases: Sequence[Floats] = field(repr=False)
     activation: str  # after each layer but the last
     name: str
     sampled: bool = False
@@ -42,6 +44,7 @@ class Network(Policy):
     identity: str = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        """Check the layers, copy them, and compute the identity from all that decides the play."""
         if self.activation not in ACTIVATIONS:
             known = ", ".join(ACTIVATIONS)
             raise CoinsError(f"Its activation, {self.activation[:40]!r}, is none of {known}.")
@@ -55,6 +58,8 @@ class Network(Policy):
             )
         if self.sampled and self.action_values:
             raise CoinsError("It gives action values, not a distribution: play it with learned:.")
+        object.__setattr__(self, "weights", tuple(np.array(weight) for weight in self.weights))
+        object.__setattr__(self, "biases", tuple(np.array(bias) for bias in self.biases))
         digest = hashlib.sha256(repr((sizes, self.activation, self.sampled)).encode())
         for array in (*self.weights, *self.biases):
             if not np.isfinite(array).all():
@@ -66,37 +71,43 @@ class Network(Policy):
     def padded(
         cls, weights: list[Floats], biases: list[Floats], activation: str, name: str
     ) -> Self:
-        """A network whose first layer takes only the observation's first numbers."""
+        """Return a network from layers that read only the start of the observation.
+
+        The first layer is widened with zeros to the observation's full size.
+        """
         first = np.pad(weights[0], ((0, 0), (0, flat.SIZE - weights[0].shape[1])))
         return cls([first, *weights[1:]], biases, activation, name)
 
     @cached_property
     def inputs(self) -> int:
-        """How much of the observation it reads: the weights of the rest are all zero."""
+        """How many of the observation's first numbers it reads. The rest have weights of zero."""
         return int(np.flatnonzero(self.weights[0].any(axis=0)).max(initial=0)) + 1
 
     def __call__(self, view: View) -> Orders:
-        seen = view.flat(self.inputs)
-        values, activate = self._layers[0](seen), ACTIVATIONS[self.activation]
+        """Return each room's best-rated intent or, if `sampled`, one drawn from the softmax."""
+        observations = view.flat(self.inputs)
+        values = self._layers[0](observations)
+        activate = ACTIVATIONS[self.activation]
         for layer in self._layers[1:]:
             # A layer does its own ReLU, at no cost.
             values = layer(values if self.activation == "relu" else activate(values))
-        rated = np.ascontiguousarray(values.T)  # (intents, rooms) is the quicker way round
-        behind = rated.max(axis=0) - rated
+        ratings = np.ascontiguousarray(values.T)  # (intents, rooms) is the quicker way round
+        gaps = ratings.max(axis=0) - ratings
         if self.sampled:
-            odds = np.exp(-behind)
-            for intent in range(1, len(odds)):
-                odds[intent] += odds[intent - 1]
-            return Orders((odds[:-1] <= view.luck * odds[-1]).sum(axis=0))
+            cumulative = np.exp(-gaps)
+            for intent in range(1, len(cumulative)):
+                cumulative[intent] += cumulative[intent - 1]
+            return Orders((cumulative[:-1] <= view.luck * cumulative[-1]).sum(axis=0))
         # How many are near the top, and the sum of their numbers: quicker than an argmax.
-        leaders, numbers = _COUNT_AND_SUM @ (behind < NEAR_TIE)
-        intents = numbers.astype(np.int64)
-        if len(near := np.flatnonzero(leaders != 1)):
-            intents[near] = self.preferences(seen[near]).argmax(axis=1)  # ties: the lowest
+        counts, sums = _COUNT_AND_SUM @ (gaps < NEAR_TIE)
+        intents = sums.astype(np.int64)
+        tied = np.flatnonzero(counts != 1)
+        if len(tied):
+            intents[tied] = self.preferences(observations[tied]).argmax(axis=1)  # the lowest wins
         return Orders(intents)
 
     def preferences(self, observations: Floats) -> Floats:
-        """(rooms, intents): logits or action values, by a NumPy product for each room.
+        """Return the logits or action values, (rooms, intents), by a NumPy product per room.
 
         This is slow, and settles near ties only, so that stored games do not depend on `Layer`.
         """
@@ -107,6 +118,7 @@ class Network(Policy):
 
     @cached_property
     def _layers(self) -> list[Layer]:
+        """The compiled layers, built on first use."""
         weights = [self.weights[0][:, : self.inputs], *self.weights[1:]]
         relus = [self.activation == "relu"] * (len(weights) - 1) + [False]
         return [Layer(*each) for each in zip(weights, self.biases, relus, strict=True)]

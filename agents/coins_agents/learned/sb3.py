@@ -25,7 +25,8 @@ from coins_env.observations import flat
 from coins_env.support.arrays import Floats
 from coins_env.support.errors import require_extra
 
-ACTOR_CRITIC, Q_LEARNER = "stable_baselines3.common.policies", "stable_baselines3.dqn.policies"
+ACTOR_CRITIC = "stable_baselines3.common.policies"
+Q_LEARNER = "stable_baselines3.dqn.policies"
 DEFAULT_ACTIVATIONS = {ACTOR_CRITIC: "Tanh", Q_LEARNER: "ReLU"}
 ACTING_LAYERS = ("mlp_extractor.policy_net.", "action_net.", "q_net.q_net.")
 TRAINING_ONLY = ("env", "_vec_normalize_env", "rollout_buffer", "replay_buffer", "_logger")
@@ -42,9 +43,10 @@ ALTERED = (
 
 
 class Predictor(Policy):
-    """A copy of a model that is no plain MLP, asked a room at a time so that batches don't matter.
+    """A policy that calls `predict` on a copy of an SB3 model that is not a plain MLP.
 
-    An LSTM's hidden and cell states travel in `view.memory`.
+    It asks about one room at a time, so that batches do not matter. An LSTM's hidden and cell
+    states travel in `view.memory`.
     """
 
     def __init__(self, model: Any, normalizer: Any, name: str) -> None:
@@ -54,21 +56,22 @@ class Predictor(Policy):
         bare = copy.copy(model)
         vars(bare).update(dict.fromkeys(TRAINING_ONLY))
         self._model = pickle.loads(cloudpickle.dumps(bare))
-        self._statistics = normalizer and (
-            normalizer.obs_rms.mean.copy(),
-            np.sqrt(normalizer.obs_rms.var + normalizer.epsilon),
-            normalizer.clip_obs,
-        )
+        self._normalization = None
+        if normalizer:
+            spread = np.sqrt(normalizer.obs_rms.var + normalizer.epsilon)
+            self._normalization = (normalizer.obs_rms.mean.copy(), spread, normalizer.clip_obs)
         self._state_shape = (2, *getattr(model.policy, "lstm_hidden_state_shape", [0]))
-        self.name, self.memory_size = name, int(np.prod(self._state_shape))
+        self.name = name
+        self.memory_size = int(np.prod(self._state_shape))
 
     def __call__(self, view: View) -> Orders:
-        seen, memory = view.flat(), view.memory.copy()
-        if self._statistics:
-            mean, spread, limit = self._statistics
-            seen = np.clip((seen - mean) / spread, -limit, limit).astype(np.float32)
+        observations = view.flat()
+        memory = view.memory.copy()
+        if self._normalization:
+            mean, spread, limit = self._normalization
+            observations = np.clip((observations - mean) / spread, -limit, limit).astype(np.float32)
         intents = np.empty(len(view), np.int64)
-        for room, row in enumerate(seen):
+        for room, row in enumerate(observations):
             state = tuple(memory[room].reshape(self._state_shape)) if self.memory_size else None
             intents[room], state = self._model.predict(row, state, deterministic=True)
             if self.memory_size:
@@ -83,13 +86,15 @@ def is_sb3_model(model: object) -> bool:
 
 
 def from_sb3(model: Any) -> Policy:
-    """A policy that plays `model.predict(…, deterministic=True)`, for the model as it is now."""
+    """Return a policy that plays `predict(…, deterministic=True)` of the model as it is now."""
     spaces = model.observation_space.shape, getattr(model.action_space, "n", None)
     if spaces != ((flat.SIZE,), len(Intent)):
         raise CoinsError("This model was not made for the observations and actions of Coins.")
     if "action_masks" in inspect.signature(model.predict).parameters:
         raise CoinsError(f"Cannot use this model. {MASKED}")
-    policy, name, normalizer = model.policy, type(model).__name__.lower(), _normalizer(model)
+    policy = model.policy
+    name = type(model).__name__.lower()
+    normalizer = _find_normalizer(model)
     family = type(policy).__module__
     activation = getattr(getattr(policy, "activation_fn", None), "__name__", "").lower()
     if (
@@ -98,47 +103,56 @@ def from_sb3(model: Any) -> Policy:
         and activation in ACTIVATIONS
         and not normalizer
     ):
-        return _network(policy.state_dict(), family, activation, name)
+        return _network_from_state_dict(policy.state_dict(), family, activation, name)
     return Predictor(model, normalizer, name)
 
 
-def _normalizer(model: Any) -> Any:
-    """The VecNormalize that its observations went through, if any."""
-    wrapper, last, unwrapped = (
-        model.get_vec_normalize_env(),
-        model._last_obs,
-        model._last_original_obs,
-    )
-    if wrapper and wrapper.norm_obs:
-        blank = model.num_timesteps and wrapper.obs_rms.count < model.n_envs + 1
-        altered = blank or (unwrapped is not None and not _is_unaltered(unwrapped))
-    elif last is not None:
-        altered = not _is_unaltered(last)
-    else:  # `load(env=…)` drops it. An on-policy model has the other only from a VecNormalize.
-        altered = not wrapper and unwrapped is not None and hasattr(model, "rollout_buffer")
+def _find_normalizer(model: Any) -> Any:
+    """Return the VecNormalize that a model's observations went through, or None.
+
+    Raises CoinsError if they were altered in a way that the model does not hold.
+    """
+    wrapper = model.get_vec_normalize_env()
+    original = model._last_original_obs
+    normalizes = wrapper is not None and wrapper.norm_obs
+    if normalizes:
+        lost_statistics = model.num_timesteps > 0 and wrapper.obs_rms.count < model.n_envs + 1
+        altered = lost_statistics or (original is not None and not _is_unaltered(original))
+    elif model._last_obs is not None:
+        altered = not _is_unaltered(model._last_obs)
+    else:
+        # `load(env=…)` drops `_last_obs`. On-policy, only a VecNormalize leaves an original.
+        altered = not wrapper and original is not None and hasattr(model, "rollout_buffer")
     if altered:
         raise CoinsError(f"Cannot use this model. {ALTERED}")
-    return wrapper if wrapper and wrapper.norm_obs else None
+    return wrapper if normalizes else None
 
 
 def _is_unaltered(observations: Floats) -> bool:
-    """Whether the game could have given these, (rooms, size)."""
-    space, board = flat.observation_space(), observations[:, flat.SLICES["board"]]
+    """Return whether the game itself could have given these observations, (rooms, size)."""
+    space = flat.observation_space()
+    board = observations[:, flat.SLICES["board"]]
     within = (space.low <= observations) & (observations <= space.high)
     return bool(within.all() and (board == board.round()).all())
 
 
 def from_sb3_zip(archive: zipfile.ZipFile, name: str) -> Network:
-    """Beside each pickle in `data`, SB3 writes what it holds as text. No pickle is run."""
+    """Return the network in a saved SB3 model, which must be a standard MlpPolicy.
+
+    No pickle is run: beside each one in `data`, SB3 writes what it holds as text.
+    """
     require_extra("train", "torch")
     import torch
 
-    data, packed = json.loads(read_member(archive, "data")), read_member(archive, "policy.pth")
-    family, options = data["policy_class"].get("__module__"), data["policy_kwargs"]
+    data = json.loads(read_member(archive, "data"))
+    packed = read_member(archive, "policy.pth")
+    family = data["policy_class"].get("__module__")
+    options = data["policy_kwargs"]
     extractor = _class_name(options.get("features_extractor_class", "FlattenExtractor"))
     if family == "sb3_contrib.common.maskable.policies":
         raise CoinsError(MASKED)
-    if (last := _last_observations(data)) is not None:
+    last = _last_observations(data)
+    if last is not None:
         altered = not _is_unaltered(last)
     else:
         altered = family == ACTOR_CRITIC and data.get("_last_original_obs") is not None
@@ -153,34 +167,37 @@ def from_sb3_zip(archive: zipfile.ZipFile, name: str) -> Network:
     tensors = torch.load(io.BytesIO(packed), map_location="cpu", weights_only=True)
     check_size(sum(4 * tensor.numel() for tensor in tensors.values()))  # views can repeat bytes
     activation = _class_name(options.get("activation_fn", DEFAULT_ACTIVATIONS[family]))
-    return _network(tensors, family, activation.lower(), name)
+    return _network_from_state_dict(tensors, family, activation.lower(), name)
 
 
 def _last_observations(data: Mapping[str, Any]) -> Floats | None:
-    """The last that the model was shown: the bytes of that size among the opcodes of a pickle."""
-    if saved := data.get("_last_obs"):
-        for _, value, _ in pickletools.genops(base64.b64decode(saved[":serialized:"])):
-            if (
-                isinstance(value, bytes | bytearray)
-                and len(value) == 4 * flat.SIZE * data["n_envs"]
-            ):
-                return np.frombuffer(value, np.float32).reshape(-1, flat.SIZE)
+    """Return the last observations that a saved model was shown, or None if it kept none.
+
+    They are found by their size among the opcodes of a pickle, which is not run.
+    """
+    if not data.get("_last_obs"):
+        return None
+    pickled = base64.b64decode(data["_last_obs"][":serialized:"])
+    for _, value, _ in pickletools.genops(pickled):
+        if isinstance(value, bytes | bytearray) and len(value) == 4 * flat.SIZE * data["n_envs"]:
+            return np.frombuffer(value, np.float32).reshape(-1, flat.SIZE)
     return None
 
 
 def _class_name(text: str) -> str:
-    """`ReLU`, from `<class 'torch.nn.modules.activation.ReLU'>`."""
+    """Return the bare name in a class's repr: `ReLU` for `<class 'torch.nn.ReLU'>`."""
     return text.removesuffix("'>").rpartition(".")[2]
 
 
-def _network(tensors: Mapping[str, Any], family: str, activation: str, name: str) -> Network:
-    """A state dict lists the layers in the order in which they act."""
-    weights, biases = (
-        [
-            tensor.cpu().float().numpy().copy()
-            for key, tensor in tensors.items()
-            if key.startswith(ACTING_LAYERS) and key.endswith(kind)
-        ]
-        for kind in (".weight", ".bias")
-    )
+def _network_from_state_dict(
+    tensors: Mapping[str, Any], family: str, activation: str, name: str
+) -> Network:
+    """Return a Network of the layers that choose the action, in the state dict's order."""
+    acting = {
+        key: tensor.cpu().float().numpy()
+        for key, tensor in tensors.items()
+        if key.startswith(ACTING_LAYERS)
+    }
+    weights = [array for key, array in acting.items() if key.endswith(".weight")]
+    biases = [array for key, array in acting.items() if key.endswith(".bias")]
     return Network(weights, biases, activation, name, action_values=family == Q_LEARNER)

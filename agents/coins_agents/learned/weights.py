@@ -25,24 +25,26 @@ def save(network: Network, path: AnyPath) -> None:
         "activation": network.activation,
         **{f"weight_{layer}": weight for layer, weight in enumerate(network.weights)},
         **{f"bias_{layer}": bias for layer, bias in enumerate(network.biases)},
-        **({"action_values": True} if network.action_values else {}),
     }
-    np.savez(packed := io.BytesIO(), **arrays)
-    with replacing(path) as draft:
-        draft.write_bytes(packed.getbuffer())
+    if network.action_values:
+        arrays["action_values"] = True
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, **arrays)
 
 
 def load(path: AnyPath, sampled: bool = False) -> Network:
-    """The network in a weights file or a Stable-Baselines3 zip, or the shipped one of that name.
+    """Return the network in a weights file or an SB3 zip, or the shipped one of that name.
 
     It plays its best intent or, if `sampled`, its distribution; its name then ends in `-sampled`.
     """
-    if not (plain := str(path).strip().lower()):
+    plain = str(path).strip().lower()
+    if not plain:
         kind = "sampled" if sampled else "learned"
         raise CoinsError(f"{kind}: needs a file, as in {kind}:runs/first/policy.npz.")
     if plain in SHIPPED and not Path(path).is_file():
         path = shipped_file(plain)
-    data, name = read_bytes(path, "weights file", LIMIT), _name_of(Path(path))
+    data = read_bytes(path, "weights file", LIMIT)
+    name = _policy_name(Path(path))
     try:
         archive = open_archive(data)
         is_model = "policy.pth" in archive.namelist()
@@ -57,20 +59,29 @@ def load(path: AnyPath, sampled: bool = False) -> Network:
 
 
 def shipped_file(name: str) -> Path:
+    """Return the path of the weights file of a shipped agent."""
     return Path(__file__).with_name(f"{name}.npz")
 
 
-def _name_of(path: Path) -> str:
-    """Every run calls its weights policy.npz, so those go by the name of the run's folder."""
-    return path.stem if path.stem != "policy" else path.absolute().parent.name or path.stem
+def _policy_name(path: Path) -> str:
+    """Return the name for the policy in a weights file: the file's stem.
+
+    Every run calls its weights policy.npz, so those go by the name of the run's folder.
+    """
+    if path.stem == "policy":
+        return path.absolute().parent.name or path.stem
+    return path.stem
 
 
 def _from_npz(data: bytes, name: str) -> Network:
+    """Return the network in the bytes of a weights file, after checking its versions."""
     # A number too large for float32 becomes infinite, which Network refuses.
     with np.load(io.BytesIO(data), allow_pickle=False) as arrays, np.errstate(over="ignore"):
-        if (found := str(arrays["format"])) != FORMAT:
+        found = str(arrays["format"])
+        if found != FORMAT:
             raise CoinsError(f"Its format is {found[:40]!r}, and this release reads {FORMAT!r}.")
-        if (version := int(arrays["observation_version"])) != OBSERVATION_VERSION:
+        version = int(arrays["observation_version"])
+        if version != OBSERVATION_VERSION:
             raise CoinsError(
                 f"It was trained on observation version {version}, "
                 f"and this release has version {OBSERVATION_VERSION}."
@@ -80,5 +91,6 @@ def _from_npz(data: bytes, name: str) -> Network:
             [arrays[f"{kind}_{layer}"].astype(np.float32, casting="same_kind") for layer in layers]
             for kind in ("weight", "bias")
         )
-        activation, values = str(arrays["activation"]), bool(arrays.get("action_values", False))
+        activation = str(arrays["activation"])
+        values = bool(arrays.get("action_values", False))
         return Network(weights, biases, activation, name, action_values=values)
