@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coins_env.engine.jit import kernel
 from coins_env.intents import Intent
+from coins_env.kernels.jit import kernel
 from coins_env.policy import Orders, Policy
 from coins_env.support.arrays import Flags, Ints
 from coins_env.support.errors import CoinsError, one_of

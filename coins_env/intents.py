@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from coins_env.engine.jit import kernel
+from coins_env.kernels.jit import kernel
 from coins_env.support.errors import CoinsError, check_int, one_of
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coins_env.engine.jit import inlined, kernel
+from coins_env.kernels.jit import inlined, kernel
 from coins_env.support.arrays import Ints
 from coins_env.support.errors import CoinsError, check_int
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from coins_env.arena import SIDE
 from coins_env.config import Config, configure
-from coins_env.engine.board import coordinates
-from coins_env.engine.layout import (
+from coins_env.kernels.board import coordinates
+from coins_env.kernels.layout import (
     HISTORY_BEATS,
     MY_INTENT,
     MY_PICKUPS,

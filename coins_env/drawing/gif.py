@@ -1,14 +1,15 @@
 """A replay as an animated GIF."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
+from typing import Any
 
 from PIL import Image, ImageColor
 
+from coins_env.arena import FPS
 from coins_env.config import Config
 from coins_env.drawing.look import THEME
 from coins_env.drawing.picture import HEIGHT, WIDTH, Painter
-from coins_env.replays.replay import FPS, Replay
 from coins_env.support import files
 from coins_env.support.errors import CoinsError
 
@@ -17,7 +18,7 @@ END_CARD_MS = 2500
 _SAMPLES = 12  # the pictures that the palette is chosen from
 
 
-def check_length(replay: Replay) -> None:
+def check_length(replay: Mapping[str, Any]) -> None:
     if (ticks := len(replay["frames"])) > MAX_TICKS:
         raise CoinsError(
             f"A GIF holds at most {MAX_TICKS:,} ticks, and this game has {ticks:,}. "
@@ -25,7 +26,7 @@ def check_length(replay: Replay) -> None:
         )
 
 
-def write_gif(replay: Replay, path: files.AnyPath) -> None:
+def write_gif(replay: Mapping[str, Any], path: files.AnyPath) -> None:
     """Write a looping GIF that plays at the game's own pace and rests on the end card."""
     ticks = len(replay["frames"])
     config = Config.from_json(replay["config"])

@@ -10,9 +10,8 @@ from typing import Any, Literal
 import jinja2
 from pydantic import BaseModel, ValidationError
 
-from coins_env.arena import ALIASES, COLOURS, SIDE
+from coins_env.arena import ALIASES, COLOURS, FPS, SIDE
 from coins_env.drawing import look
-from coins_env.replays.replay import FPS, Replay
 from coins_env.support.errors import CoinsError, first_problem
 
 _SHOWN = ("policyNames", "variant", "config", "frames", "events", "results")
@@ -54,7 +53,7 @@ class _Reviewed(BaseModel):
     review: list[_Review] | None = None
 
 
-def replay_page(replays: Mapping[str, Replay], *, loop: bool = False) -> str:
+def replay_page(replays: Mapping[str, Mapping[str, Any]], *, loop: bool = False) -> str:
     """A page that plays these replays, with a chooser of their labels if there are several.
 
     It fills its window or frame, and starts by itself only when it is not framed. With `loop`, it
@@ -76,7 +75,7 @@ def live_page(socket_path: str) -> str:
     return _render(socket_path=socket_path)
 
 
-def _packed(replay: Replay) -> str:
+def _packed(replay: Mapping[str, Any]) -> str:
     """Gzipped JSON in base64: a tenth of the size, and no text in it can be read as markup."""
     # The seed goes as text, since JavaScript's numbers would round it.
     game = {key: part for key, part in replay.items() if key in _SHOWN} | {

@@ -13,7 +13,7 @@ from coins_env.config import Config
 from coins_env.drawing import sprites
 from coins_env.drawing.look import DOINGS, ENDINGS, GLIDE_TICKS, SIGN_TICKS, THEME
 from coins_env.drawing.sprites import CELL, WALL, label
-from coins_env.engine.board import STARTS, coordinates
+from coins_env.kernels.board import STARTS, coordinates
 
 WIDTH, HEIGHT = 768, 464  # multiples of 16, which video encoders want
 _GAP = 14

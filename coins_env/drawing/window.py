@@ -6,7 +6,7 @@ from types import ModuleType
 
 from PIL.Image import Image
 
-from coins_env.replays.replay import FPS
+from coins_env.arena import FPS
 
 _dismissed = False  # by the person watching; it stays shut until the next close()
 

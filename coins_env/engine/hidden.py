@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coins_env.config import Config
-from coins_env.engine.board import CENTRE, STEPS, coordinates
-from coins_env.engine.intrinsics import lowest_bit
-from coins_env.engine.jit import kernel
-from coins_env.engine.layout import MY_INTENT, THEIR_THEFTS, Log, Records, blank_rooms
 from coins_env.engine.rules import SALTS
 from coins_env.intents import Intent
+from coins_env.kernels.board import CENTRE, STEPS, coordinates
+from coins_env.kernels.intrinsics import lowest_bit
+from coins_env.kernels.jit import kernel
+from coins_env.kernels.layout import MY_INTENT, THEIR_THEFTS, Log, Records, blank_rooms
 from coins_env.seeds import luck_of
 from coins_env.support.arrays import Ints
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from coins_env.config import Config
 from coins_env.engine import hidden, rules
 from coins_env.engine.carried import Carried
-from coins_env.engine.layout import PLAYING, REASONS, Log, Records, blank_rooms, pack_rules
 from coins_env.engine.saved import SavedRooms
 from coins_env.engine.tally import outcomes_of
+from coins_env.kernels.layout import PLAYING, REASONS, Log, Records, blank_rooms, pack_rules
 from coins_env.observations import flat
 from coins_env.outcomes import Outcomes
 from coins_env.policy import Orders, Policy, ask, memory_size_of

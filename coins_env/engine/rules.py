@@ -8,10 +8,11 @@ numba a test for negative ones.
 import numpy as np
 from numpy.typing import NDArray
 
-from coins_env.engine.board import CENTRE, FLOOR, NTH_IN_ROW, STARTS, STEPS, TOWARDS, WITHIN
-from coins_env.engine.intrinsics import choose, count_bits, lowest_bit
-from coins_env.engine.jit import inlined, kernel
-from coins_env.engine.layout import (
+from coins_env.intents import Intent
+from coins_env.kernels.board import CENTRE, FLOOR, NTH_IN_ROW, STARTS, STEPS, TOWARDS, WITHIN
+from coins_env.kernels.intrinsics import choose, count_bits, lowest_bit
+from coins_env.kernels.jit import inlined, kernel
+from coins_env.kernels.layout import (
     BEAT_CAP,
     MY_INTENT,
     MY_PICKUPS,
@@ -25,7 +26,6 @@ from coins_env.engine.layout import (
     Record,
     Records,
 )
-from coins_env.intents import Intent
 from coins_env.seeds import next_seed
 from coins_env.support.arrays import Floats, Ints
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coins_env.config import Config
-from coins_env.engine.jit import kernel
-from coins_env.engine.layout import MY_INTENT, MY_THEFTS, REASONS, Log, Records, scores_of
+from coins_env.kernels.jit import kernel
+from coins_env.kernels.layout import MY_INTENT, MY_THEFTS, REASONS, Log, Records, scores_of
 from coins_env.outcomes import Outcomes
 from coins_env.support.arrays import Ints
 

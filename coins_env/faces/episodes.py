@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from coins_env.arena import FPS
 from coins_env.config import Config
 from coins_env.faces.settings import Face, Setting
 from coins_env.replays.game import Game
-from coins_env.replays.replay import FPS, Replay
+from coins_env.replays.replay import Replay
 from coins_env.seeds import check_seed, next_seeds
 from coins_env.support.errors import check_flag, one_of
 

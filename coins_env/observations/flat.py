@@ -8,10 +8,10 @@ from gymnasium.spaces import Box
 
 from coins_env.arena import SIDE
 from coins_env.config import Config
-from coins_env.engine.board import WITHIN
-from coins_env.engine.intrinsics import copy_scaled, count_bits, lowest_bit, overlaps, prefetch
-from coins_env.engine.jit import inlined, kernel
-from coins_env.engine.layout import ENTRIES, HISTORY_BEATS, Log, Record, Records
+from coins_env.kernels.board import WITHIN
+from coins_env.kernels.intrinsics import copy_scaled, count_bits, lowest_bit, overlaps, prefetch
+from coins_env.kernels.jit import inlined, kernel
+from coins_env.kernels.layout import ENTRIES, HISTORY_BEATS, Log, Record, Records
 from coins_env.support.arrays import Floats
 from coins_env.support.errors import check_int
 

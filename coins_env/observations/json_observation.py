@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field, ValidationError
 
 from coins_env.arena import ALIASES, COLOURS, DIRECTIONS, SIDE
 from coins_env.config import Config
-from coins_env.engine.board import STEPS, cell_at, coordinates
-from coins_env.engine.layout import BEAT_CAP, PLAYING, Log, Record, Records, blank_rooms
 from coins_env.intents import INTENT_NAMES, intent_named
+from coins_env.kernels.board import STEPS, cell_at, coordinates
+from coins_env.kernels.layout import BEAT_CAP, PLAYING, Log, Record, Records, blank_rooms
 from coins_env.observations.types import Observation
 from coins_env.support.errors import CoinsError, first_problem
 

@@ -7,8 +7,6 @@ import numpy as np
 
 from coins_env.arena import COLOURS
 from coins_env.config import Config
-from coins_env.engine.board import STARTS, STEPS, cell_at, coordinates
-from coins_env.engine.layout import REASONS
 from coins_env.engine.rooms import Rooms
 from coins_env.engine.rules import (
     CONTESTED,
@@ -19,6 +17,8 @@ from coins_env.engine.rules import (
     SPAWN,
 )
 from coins_env.intents import INTENT_NAMES
+from coins_env.kernels.board import STARTS, STEPS, cell_at, coordinates
+from coins_env.kernels.layout import REASONS
 from coins_env.policy import Order
 
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from coins_env.arena import ALIASES
 from coins_env.config import Config
 from coins_env.engine import rules
-from coins_env.engine.jit import kernel, unchecked
-from coins_env.engine.layout import REASONS, Log, Records
 from coins_env.engine.rooms import Rooms
+from coins_env.kernels.jit import kernel, unchecked
+from coins_env.kernels.layout import REASONS, Log, Records
 from coins_env.observations import flat
 from coins_env.policy import Order, Orders, Policy
 from coins_env.replays.chronicle import Chronicle

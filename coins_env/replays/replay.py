@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NotRequired, TypedDict, cast
 
-from coins_env.arena import ALIASES, COLOURS, SIDE
+from coins_env.arena import ALIASES, COLOURS, FPS, SIDE
 from coins_env.replays.chronicle import Chronicle
 
 PROTOCOL = "coins.replay.v1"
 GAME_VERSION = "1"
-FPS = 24
 LULL_TICKS = 40
 _WALLS = ["#" * (SIDE + 2), *["#" + "." * SIDE + "#"] * SIDE, "#" * (SIDE + 2)]
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, FailFast, StrictInt, ValidationError
 
 from coins_env.config import JSON_FIELDS, VARIANTS, Config
-from coins_env.engine.layout import REASONS
 from coins_env.intents import intent_named
+from coins_env.kernels.layout import REASONS
 from coins_env.policy import Order
 from coins_env.replays.game import Game
 from coins_env.replays.replay import GAME_VERSION, PROTOCOL, Replay

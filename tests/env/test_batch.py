@@ -146,6 +146,6 @@ def test_an_edit_to_a_helper_in_another_file_reaches_a_cached_kernel(tmp_path):
         return int(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))
 
     assert (hits(), hits()) == (0, 1)
-    with (tmp_path / "coins_env/engine/board.py").open("a") as file:
+    with (tmp_path / "coins_env/kernels/board.py").open("a") as file:
         file.write("CENTRE = cell_at(1, 4)\n")
     assert hits() == 0

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from coins_env import Config, Intent
-from coins_env.engine.board import cell_at
 from coins_env.engine.rooms import Rooms
+from coins_env.kernels.board import cell_at
 
 MINE, ANY, THEIRS, GUARD, HOLD = Intent
 

@@ -17,12 +17,17 @@ _OPTIONS: dict[str, Any] = {
 }
 # numba's cache notices edits only to a kernel's own file. So a kernel is cached under a name that
 # holds a checksum of the files whose helpers and constants may be compiled into it.
-_HERE = Path(__file__).parent
-_OUTSIDE = [
-    _HERE.parent / f"{name}.py" for name in ("arena", "intents", "seeds", "observations/flat")
-]
-_SHARED = [*sorted(_HERE.glob("*.py")), *_OUTSIDE]
-_CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SHARED))
+_PACKAGE = Path(__file__).parent.parent
+_SHARED = (
+    "kernels/*.py",
+    "engine/*.py",
+    "observations/flat.py",
+    "arena.py",
+    "intents.py",
+    "seeds.py",
+)
+_SHARED_FILES = [path for pattern in _SHARED for path in sorted(_PACKAGE.glob(pattern))]
+_CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SHARED_FILES))
 
 
 def kernel(function: Function) -> Function:

@@ -1,0 +1,1 @@
+"""What the compiled code is built from: numba's decorators, bitboards and the memory layout."""
