@@ -15,8 +15,8 @@ from coins_env import BatchEnv, parallel_env
 
 
 def learner_work(name: str, rounds: int, env: Any = None, **changes: Any) -> Work:
-    from coins_training.learner import new_learner
     from coins_training.recipe import make_recipe, read_recipe
+    from coins_training.trainers import new_learner
 
     learner: Any = new_learner(make_recipe(read_recipe(name).model_dump() | changes))
     if env is not None:

@@ -4,19 +4,19 @@ import torch
 
 from coins_agents import load_policy
 from coins_env import Config
-from coins_training import learner
 from coins_training.evaluation import baseline_mean, evaluate
 from coins_training.recipe import make_recipe, read_recipe
+from coins_training.trainers import new_learner
 
 SMALL = {"trainer": "native", "envs": 6, "rollout": 10, "minibatch": 20, "hidden": [8]}
 
 
 def pupil_of(**keys):
-    return learner.new_learner(make_recipe(SMALL | keys))
+    return new_learner(make_recipe(SMALL | keys))
 
 
 def trained(name, **changes):
-    pupil = learner.new_learner(make_recipe(read_recipe(name).model_dump() | changes))
+    pupil = new_learner(make_recipe(read_recipe(name).model_dump() | changes))
     while not pupil.finished:
         pupil.learn_round()
     return pupil.policy()

@@ -12,8 +12,8 @@ from coins_agents import play_many
 from coins_agents.learned.weights import shipped_file
 from coins_training import comparison, curves, learner, run, sweep, workers
 from coins_training.evaluation import FIRST_SEED
+from coins_training.opponents import LoadedOpponents
 from coins_training.recipe import read_recipe
-from coins_training.surroundings import Surroundings
 
 TINY = """
 trainer = "native"
@@ -110,7 +110,7 @@ def test_a_stopped_sweep_goes_on_and_takes_more_seeds(train, monkeypatch):
 def test_a_stored_sweep_opens(train):
     Path("out").mkdir()
     shutil.copy(Path(__file__).with_name("sweep-v1.json"), "out/sweep.json")
-    plan = sweep.plan_in(Path("out"))
+    plan = sweep.read_plan(Path("out"))
     assert (plan.seeds, plan.recipes) == ([0, 1], {"a": read_recipe("a.toml")})
     Path("out/sweep.json").write_text('{"format": "coins.sweep.v1"}')
     assert "Cannot use out/sweep.json" in train("--resume").err
@@ -118,8 +118,8 @@ def test_a_stored_sweep_opens(train):
 
 def test_a_run_that_travels_in_turns_ends_as_one_that_stays(train):
     recipe, turns = read_recipe("b.toml"), 0
-    job = workers.Job(recipe, Path("away/b-0"), Surroundings.of(recipe))
-    while not run.summary_in(job.folder):
+    job = workers.Job(recipe, Path("away/b-0"), LoadedOpponents.load(recipe))
+    while not run.read_summary(job.folder):
         workers._write(workers._take_turn(job, workers._files_in(job.folder), -1), job.folder)
         turns += 1
     train("--recipe", "b.toml", out="home/b-0")

@@ -20,6 +20,7 @@ from coins_training import best_response, curves, learner, pool, run
 from coins_training.evaluation import FIRST_SEED, evaluate, match
 from coins_training.recipe import make_recipe, read_recipe
 from coins_training.seats import Seats
+from coins_training.trainers import new_learner
 
 TINY = {"steps": 768, "envs": 8, "rollout": 8, "hidden": [8], "evaluation_seeds": 4}
 TINY_FILE = "".join(f"{key} = {value}\n" for key, value in TINY.items()) + "minibatch = 32\n"
@@ -86,7 +87,6 @@ def test_a_run_leaves_its_recipe_weights_results_and_curves(train, monkeypatch):
     second = play_many(greedy, policy, seeds=seeds, variant="harsh").scores[:, 1]
     assert summary["results"]["greedy"]["score"] == np.mean([first, second])
     assert f"baselines: {summary['baseline_mean']:.2f}" in done.out
-    assert "100% 768 steps, score" in done.err
     assert evaluate(load_policy("learned:run/model.zip"), Config("harsh"), 4) == summary["results"]
 
     logged = EventAccumulator("run/tensorboard").Reload()
@@ -299,7 +299,7 @@ def test_bad_options_leave_no_folder(train, arguments, message):
 def test_each_algorithm_learns_to_rob_an_honest_cog(algorithm):
     keys = OWN_KEYS[algorithm] | {"steps": 16_384, "envs": 64, "rollout": 4, "hidden": [16]}
     keys |= {"opponents": "honest"} | ({} if algorithm == "a2c" else {"minibatch": 128})
-    pupil = learner.new_learner(make_recipe(keys | ({"memory": 9999} if "memory" in keys else {})))
+    pupil = new_learner(make_recipe(keys | ({"memory": 9999} if "memory" in keys else {})))
     while not pupil.finished:
         pupil.learn_round()
     assert evaluate(pupil.policy(), Config(), 100, ["honest"])["honest"]["score"] > 21  # honest: 16

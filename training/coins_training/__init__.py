@@ -8,9 +8,9 @@ from coins_env import CoinsError, Config, Policy
 from coins_env.config import FIELDS
 from coins_env.support.errors import require_extra
 from coins_env.support.files import AnyPath
+from coins_training.opponents import LoadedOpponents
 from coins_training.pool import Pool
 from coins_training.recipe import make_recipe
-from coins_training.surroundings import Surroundings
 
 if TYPE_CHECKING:
     from coins_training.sb3.vec_env import CoinsVecEnv
@@ -38,11 +38,12 @@ def best_response(
 ) -> Policy:
     """Train PPO against this one policy, quietly and in memory, and return what it learned."""
     require_extra("train", "torch")
-    from coins_training.learner import new_learner, one_thread
+    from coins_training.learner import one_thread
+    from coins_training.trainers import new_learner
 
     game = {"variant": config.variant, "config": {name: getattr(config, name) for name in FIELDS}}
     recipe = make_recipe({**_RESPONSE, **game, "steps": steps, "seed": seed})
-    learner = new_learner(recipe, Surroundings(Pool(policy)))
+    learner = new_learner(recipe, LoadedOpponents(Pool(policy)))
     with one_thread():
         while not learner.finished:
             learner.learn_round()

@@ -19,8 +19,8 @@ from coins_env.engine.saved import from_checkpoint_v1
 from coins_env.support.files import replacing
 from coins_training.curves import Point
 from coins_training.learner import Learner
+from coins_training.opponents import changed_error, check_unchanged
 from coins_training.recipe import Recipe, make_recipe
-from coins_training.surroundings import changed, check_unchanged
 
 FORMAT = f"coins.checkpoint.v2, observation {OBSERVATION_VERSION}"
 FORMAT_V1 = "coins.checkpoint.v1, observation 0"
@@ -47,7 +47,7 @@ def save(learner: Learner, curve: list[Point], path: Path) -> None:
 
 
 def read(path: Path, recipe: Recipe) -> dict[str, Any]:
-    """What a checkpoint of this recipe holds, in the current format."""
+    """Return what a checkpoint of this recipe holds, in the current format."""
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():  # torch does not look at the checksums
@@ -68,7 +68,8 @@ def read(path: Path, recipe: Recipe) -> dict[str, Any]:
 
 def restore(learner: Learner, state: dict[str, Any]) -> list[Point]:
     """Bring a new learner to where the checkpoint was made. Returns the curve up to there."""
-    recipe, seats = learner.recipe, learner.seats
+    recipe = learner.recipe
+    seats = learner.seats
     check_unchanged(state.get("identities", {}), learner.identities)
     learner.restore(state)
     learner.rounds = state["rounds"]
@@ -80,7 +81,7 @@ def restore(learner: Learner, state: dict[str, Any]) -> list[Point]:
     if "identities" not in state:  # version 1 had none, but its games show how a file played
         for number, spec in enumerate(seats.pool.named):
             if parse_spec(spec).file and not seats.would_play_as_it_did(number):
-                raise changed(spec)
+                raise changed_error(spec)
     return list(state["curve"])
 
 
@@ -96,7 +97,7 @@ def _from_v1(state: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
 
 
 def _convert(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
-    """`value` with everything of that kind in it converted, however deep in dicts and tuples."""
+    """Return `value` with all that is of `kind` converted, however deep in dicts and tuples."""
     if isinstance(value, dict):
         return {key: _convert(item, kind, convert) for key, item in value.items()}
     if isinstance(value, tuple):

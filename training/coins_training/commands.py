@@ -50,7 +50,8 @@ def train(
     require_extra("train", "torch", "tensorboard", "tomli_w")
     from coins_training import run
 
-    out, sources = out.expanduser(), recipe or []
+    out = out.expanduser()
+    sources = recipe or []
     options = {"opponents": opponents and _weights(opponents), "reward": reward, "steps": steps}
     options |= {"seed": seed, "variant": variant}
     changes = {key: value for key, value in options.items() if value is not None}
@@ -61,7 +62,7 @@ def train(
         elif for_sweep:
             raise CoinsError("Several recipes, --workers and --ray are for a sweep: give --seeds.")
         else:
-            kept = resume and run.recipe_in(out)
+            kept = resume and run.read_stored_recipe(out)
             base = kept if kept and not sources else read_recipe([*sources, "default"][0])
             _run(out, make_recipe(base.model_dump() | changes), resume)
 
@@ -69,10 +70,7 @@ def train(
 def _run(out: Path, recipe: Recipe, resume: bool) -> None:
     from coins_training import display, run
 
-    display.announce_slow_opponents(recipe)
-    with display.progress(recipe) as watch:
-        results = run.train(recipe, out, resume=resume, watch=watch)
-    display.show_results(results, recipe)
+    display.show_results(run.train(recipe, out, resume=resume), recipe)
     spec = shlex.quote(f"{'sampled' if recipe.sampled else 'learned'}:{out / run.POLICY}")
     console.print(printable(f"Curves: {out / run.CURVES}"))
     console.print(printable(f"Try it: coins play {spec} reciprocator"))
@@ -92,18 +90,16 @@ def _sweep(
     if "seed" in changes or (workers is not None and ray is not None):
         raise CoinsError("A sweep takes --seeds in place of --seed, and --workers or else --ray.")
     processes = _cores() if workers is None else check_int("--workers", workers, 1, 1024)
-    kept = sweep.plan_in(out) if resume else sweep.Plan({"default": read_recipe("default")}, [])
+    kept = (
+        sweep.read_plan(out) if resume else sweep.SweepPlan({"default": read_recipe("default")}, [])
+    )
     named = {Path(source.strip()).stem.lower(): read_recipe(source) for source in sources}
     if len(named) < len(sources):
         raise CoinsError("Two of the recipes have the same name: each needs one of its own.")
     recipes = {n: make_recipe(r.model_dump() | changes) for n, r in (named or kept.recipes).items()}
     more = [] if seeds is None else sweep.parse_seeds(seeds)
-    plan = sweep.Plan(recipes, sorted({*kept.seeds, *more}))
-    for recipe in recipes.values():
-        display.announce_slow_opponents(recipe)
-    with display.sweep_progress(len(plan.runs)) as watch:
-        found = sweep.train(plan, out, resume=resume, processes=processes, ray=ray, watch=watch)
-    display.show_comparison(found)
+    plan = sweep.SweepPlan(recipes, sorted({*kept.seeds, *more}))
+    display.show_comparison(sweep.train(plan, out, resume=resume, processes=processes, ray=ray))
     files = ", ".join([run.CURVES, sweep.CROSS_PLAY, run.SWEEP])
     console.print(printable(f"In {out}: {files}, and a folder for each run."))
 
@@ -120,14 +116,9 @@ def _saying_how_to_continue(out: Path, ray: str | None) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         if (out / run.RECIPE).exists() or (out / run.SWEEP).exists():
-            again = [
-                "coins",
-                "train",
-                "--out",
-                str(out),
-                "--resume",
-                *(["--ray", ray] if ray else []),
-            ]
+            again = ["coins", "train", "--out", str(out), "--resume"]
+            if ray:
+                again += ["--ray", ray]
             error_console.print(printable(f"Stopped. To continue: {shlex.join(again)}"))
         raise
 

@@ -58,7 +58,7 @@ class Comparison(TypedDict):
 
 
 def compare(
-    runs: Mapping[str, tuple[str, Recipe]], summaries: Mapping[str, run.Summary], folder: Path
+    runs: Mapping[str, tuple[str, Recipe]], summaries: Mapping[str, run.RunSummary], folder: Path
 ) -> Comparison:
     found = Comparison(scores={}, curves={}, cross_play=_cross_play(runs, folder))
     for name in dict(runs.values()):
@@ -91,7 +91,7 @@ def _spread(values: list[float]) -> Spread:
 
 
 def _cross_play(runs: Mapping[str, tuple[str, Recipe]], folder: Path) -> CrossPlay:
-    """Every agent against every other and itself, each playing as its recipe says."""
+    """Play every agent against every other and itself, each as its recipe says."""
     names, recipes = zip(*runs.values(), strict=True)
     agents = [learned.load(folder / n / run.POLICY, runs[n][1].sampled) for n in runs]
     pairs = list(combinations_with_replacement(range(len(agents)), 2))
@@ -154,5 +154,5 @@ def draw_cross_play(cross_play: CrossPlay, path: Path) -> None:
 
 
 def _plain(name: str) -> str:
-    """matplotlib would read text between dollar signs as a formula."""
+    """Escape dollar signs, between which matplotlib would read a formula."""
     return name.replace("$", r"\$")

@@ -22,7 +22,7 @@ Results: TypeAlias = dict[str, dict[str, float]]
 def evaluate(
     network: Network, config: Config, seeds: int, opponents: Iterable[str] | None = None
 ) -> Results:
-    """By default against the baselines, and against itself both by its best intent and sampled.
+    """Return results against `opponents`: by default the baselines, and itself in two ways.
 
     Two copies that play their best intents make none of the slips that start feuds in training.
     """
@@ -39,7 +39,7 @@ def evaluate(
 
 
 def match(policy: Policy, other: Policy, config: Config, seeds: int) -> dict[str, float]:
-    """Play each of that many seeds from both seats."""
+    """Play that many unseen seeds from both seats, and return the means per game."""
     both = play_both_seats(policy, other, config, range(FIRST_SEED, FIRST_SEED + seeds))
     # (seeds, mine and theirs). A seed's two games share their coins, so they count as one.
     scores = np.mean([games.scores for games in both], axis=0)

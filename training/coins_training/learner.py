@@ -12,10 +12,9 @@ from typing import Any
 import torch
 
 from coins_agents.learned import Network
-from coins_env.support.errors import require_extra
-from coins_training.recipe import NativeRecipe, Recipe
+from coins_training.opponents import LoadedOpponents
+from coins_training.recipe import Recipe
 from coins_training.seats import Seats
-from coins_training.surroundings import Surroundings
 
 STAGES = 20  # each ends with an evaluation, and with a snapshot if there is a league
 RECENT_GAMES = 2000
@@ -24,10 +23,12 @@ RECENT_GAMES = 2000
 class Learner(ABC):
     """Follows a recipe, a round at a time. A round is a rollout in every seat, and an update."""
 
-    def __init__(self, recipe: Recipe, surroundings: Surroundings, kind: type[Seats]) -> None:
-        self.recipe, self.identities, self.rounds = recipe, surroundings.identities, 0
+    def __init__(self, recipe: Recipe, opponents: LoadedOpponents, kind: type[Seats]) -> None:
+        self.recipe = recipe
+        self.identities = opponents.identities
+        self.rounds = 0
         self.figures: dict[str, float] = {}  # of the last update, for TensorBoard
-        self.seats = surroundings.seat(recipe, kind)
+        self.seats = opponents.make_seats(recipe, kind)
 
     @property
     def steps(self) -> int:
@@ -83,22 +84,9 @@ class Learner(ABC):
         """Write the model in its library's own format, if it has one."""
 
 
-def new_learner(recipe: Recipe, surroundings: Surroundings | None = None) -> Learner:
-    surroundings = surroundings or Surroundings.of(recipe)
-    with one_thread():
-        if isinstance(recipe, NativeRecipe):
-            from coins_training.native.ppo import NativeLearner
-
-            return NativeLearner(recipe, surroundings)
-        require_extra("train", "stable_baselines3")
-        from coins_training.sb3.learner import SB3Learner
-
-        return SB3Learner(recipe, surroundings)
-
-
 @contextlib.contextmanager
 def one_thread() -> Iterator[None]:
-    """So that the weights depend neither on how many cores there are nor on the caller's torch."""
+    """Run torch on one thread at full precision, so that weights do not depend on the caller."""
     threads, precision = torch.get_num_threads(), torch.get_float32_matmul_precision()
     if threads > 1:  # setting it empties torch's cache of compiled products
         torch.set_num_threads(1)

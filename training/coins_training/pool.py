@@ -44,7 +44,7 @@ class Pool:
             self.admit(0, BUILT_IN["random"])  # the league's founding member
 
     def __copy__(self) -> "Pool":
-        """The same opponents, with a league that grows apart."""
+        """Return the same opponents, with a league that grows apart."""
         twin = Pool.__new__(Pool)
         vars(twin).update(vars(self), policies=dict(self.policies))
         return twin
@@ -73,7 +73,7 @@ class Pool:
         self.policies[len(self._weights) + place] = policy
 
     def add_to_league(self, policy: PolicyLike, playing: Container[int]) -> None:
-        """Members too old to be drawn are let go, unless their numbers are still `playing`."""
+        """Add a member, and drop those too old to be drawn unless they are still `playing`."""
         if not self.has_league:
             raise CoinsError("There is no league: put 'league' among the opponents.")
         self.admit(max(self.league, default=0) + 1, load_policy(policy))
@@ -82,8 +82,9 @@ class Pool:
                 del self.policies[number]
 
     def pairs_among(self, seats: int) -> int:
-        """How many pairs of these seats play each other."""
-        paired, drawn = self._shares["self"], self._shares["league"] + sum(self._weights)
+        """Return how many pairs of these seats play each other."""
+        paired = self._shares["self"]
+        drawn = self._shares["league"] + sum(self._weights)
         if not paired:
             return 0
         if not drawn and seats % 2:
@@ -94,8 +95,9 @@ class Pool:
         return min(max(round(seats * paired / (paired + drawn) / 2), 1), most)
 
     def draw(self, luck: NDArray[np.float64]) -> Ints:
-        """A key of `policies` for each number in [0, 1)."""
-        numbers, fixed = list(self.policies), len(self._weights)
+        """Return a key of `policies` for each number in [0, 1)."""
+        numbers = list(self.policies)
+        fixed = len(self._weights)
         members = numbers[fixed:][-LEAGUE_SIZE:]
         shares = [self._shares["league"] / len(members) for _ in members]
         edges = np.cumsum([*self._weights, *shares])

@@ -28,7 +28,7 @@ def _equal_weights(value: object) -> object:
 
 
 def _whole(value: object) -> object:
-    """To TOML, 2e6 is a float."""
+    """Return a whole float as an int, since 2e6 is a float in TOML."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -131,7 +131,7 @@ TRAINERS: dict[str, dict[str, type[Recipe]]] = {
 
 
 def make_recipe(keys: Mapping[str, Any], home: Path = Path()) -> Recipe:
-    """A checked recipe. Opponents' files are looked for in `home`, then in the working folder."""
+    """Return a checked recipe. Files are looked for in `home`, then in the working folder."""
     check_keys("recipe key", keys, {**NativeRecipe.model_fields, **DQNRecipe.model_fields})
     trainer = one_of("trainer", keys.get("trainer", "sb3"), TRAINERS)
     algorithm = one_of("algorithm", keys.get("algorithm", "ppo"), TRAINERS["sb3"])
@@ -190,7 +190,7 @@ def _anchored(text: str, home: Path) -> str:
 
 
 def read_recipe(source: str | Path) -> Recipe:
-    """The recipe that ships under this name, or else the one in this file."""
+    """Return the recipe that ships under this name, or else the one in this file."""
     if isinstance(source, str):
         bare = source == Path(source).stem and not Path(source).is_file()
         if bare or _plain(source) in SHIPPED:

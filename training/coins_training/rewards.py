@@ -19,14 +19,14 @@ LIMIT = 1e9  # squares of sums of these still fit in a float32
 def inequity_aversion(
     mine: Floats, theirs: Floats, envy: float = 0.25, guilt: float = 0.75
 ) -> Floats:
-    """Fehr and Schmidt's utility: each point behind costs `envy`, and each point ahead `guilt`."""
+    """Return Fehr and Schmidt's utility: a point behind costs `envy`, and one ahead `guilt`."""
     ahead = mine - theirs
-    felt: Floats = mine - envy * np.maximum(-ahead, 0) - guilt * np.maximum(ahead, 0)
-    return felt
+    utility: Floats = mine - envy * np.maximum(-ahead, 0) - guilt * np.maximum(ahead, 0)
+    return utility
 
 
 def pay(reward: Reward, mine: Floats, theirs: Floats) -> Floats:
-    """What a user's function gives, checked before it can spoil the weights."""
+    """Return what a user's function gives, checked before it can spoil the weights."""
     rule = "takes two arrays, the learner's rewards and the other cog's, and returns one like them"
     try:
         paid = np.asarray(given := reward(mine, theirs))

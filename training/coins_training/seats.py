@@ -38,7 +38,7 @@ def _check_reward(reward: Reward | None) -> Reward | None:
 
 
 class Seats(BatchFace):
-    """The first `paired` seats play each other, two to a room. The rest have a room each."""
+    """A learner's seats. The first `paired` play each other, and the rest have a room each."""
 
     num_envs: Any = Setting(lambda count: check_int("num_envs", count, 1, MAX_ROOMS), fixed=True)
     prosocial = Setting(_check_prosocial)
@@ -55,7 +55,9 @@ class Seats(BatchFace):
         config: Config | None = None,
         **fields: Unpack[ConfigFields],
     ) -> None:
-        self.num_envs, self.prosocial, self.reward = num_envs, prosocial, reward
+        self.num_envs = num_envs
+        self.prosocial = prosocial
+        self.reward = reward
         self.config = configure(variant=variant, config=config, **fields)
         self.pool = copy.copy(opponents) if isinstance(opponents, Pool) else Pool(opponents)
         if reward is not None and prosocial:
@@ -89,18 +91,20 @@ class Seats(BatchFace):
             self._begin(next_seeds(self._rooms.seeds))
         else:
             self._begin(self._first_seeds(fresh_seed() if self._seed is None else self._seed))
-        self._seed, self._scores[:] = None, 0
+        self._seed = None
+        self._scores[:] = 0
         self._draw(np.arange(self.paired, self.num_envs))
         return self.observe()
 
     def observe(self, size: int = flat.SIZE) -> Floats:
-        """The first `size` floats that each of the learner's seats observes."""
+        """Return the first `size` floats that each of the learner's seats observes."""
         both = self._started().observe(size).reshape(-1, size)
         return both if self.paired == len(both) else both.take(self._place, axis=0)
 
     def play_beat(self, intents: NDArray[Any]) -> tuple[Floats, Flags]:
-        """Each seat's reward, and whether its game has ended. The intents must be valid."""
-        rooms, place = self._started(), self._place
+        """Play valid intents, and return each seat's reward and whether its game has ended."""
+        rooms = self._started()
+        place = self._place
         both = np.empty(2 * len(rooms), np.uint8)
         both[place] = intents
         for number, policy in self.pool.policies.items():
@@ -114,26 +118,32 @@ class Seats(BatchFace):
 
     def start_again(self, ended: Flags) -> Floats:
         """Give the seats that `play_beat` said had ended new games. Returns their final scores."""
-        seats, rooms = np.flatnonzero(ended), self._started()
-        scores, self._scores[seats] = self._scores[seats], 0
+        seats = np.flatnonzero(ended)
+        rooms = self._started()
+        scores = self._scores[seats]
+        self._scores[seats] = 0
         rooms.start(np.flatnonzero(rooms.ended))
         self._draw(seats[seats >= self.paired])
         return scores
 
     def save(self) -> tuple[SavedRooms, Ints, Ints]:
-        """The games under way, and the learner's seat and opponent in each."""
+        """Return the games under way, and the learner's seat and opponent in each."""
         return self._started().save(), self._place & 1, self._opponent
 
     def restore(self, rooms: SavedRooms, seat: Ints, opponent: Ints) -> None:
         """Go on with the games that `save` returned."""
-        self._rooms, self._seed = Rooms.restore(self.config, rooms), None
-        self._place, self._opponent = 2 * self._room + seat, opponent.copy()
+        self._rooms = Rooms.restore(self.config, rooms)
+        self._seed = None
+        self._place = 2 * self._room + seat
+        self._opponent = opponent.copy()
         self._scores = self._rooms.outcomes().scores.ravel()[self._place].astype(np.float32)
 
     def would_play_as_it_did(self, number: int) -> bool:
-        """Whether that opponent, as it is now, gives the intents it gave in the games under way."""
-        so_far, theirs = self._started().outcomes(), self._place[self._opponent == number] ^ 1
-        given, rooms = so_far.intents[theirs >> 1, theirs & 1], Rooms(self.config, so_far.seeds)
+        """Return whether that opponent still gives the intents it gave in the games under way."""
+        so_far = self._started().outcomes()
+        theirs = self._place[self._opponent == number] ^ 1
+        given = so_far.intents[theirs >> 1, theirs & 1]
+        rooms = Rooms(self.config, so_far.seeds)
         for beat in rooms.follow(so_far.intents):
             now = rooms.consult(self.pool.policies[number], theirs & 1, theirs >> 1).intents
             if ((given[:, beat - 1] >= 0) & (given[:, beat - 1] != now)).any():
@@ -146,7 +156,8 @@ class Seats(BatchFace):
     def _draw(self, seats: Ints) -> None:
         """Choose seats and opponents for new episodes, by the luck of a beat before the first."""
         if len(rooms := self._room[seats]):
-            seeds, before = self._started().seeds[rooms], np.full(len(seats), -1)
+            seeds = self._started().seeds[rooms]
+            before = np.full(len(seats), -1)
             second = luck_of(seeds, np.full(len(seats), SEAT_DRAW), before) < 0.5
             self._place[seats] = 2 * rooms + second
             luck = luck_of(seeds, np.full(len(seats), OPPONENT_DRAW), before)

@@ -2,17 +2,18 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from coins_env import CoinsError
 from coins_env.support.files import locked, read_json, write_text
+from coins_env.support.observer import observer
 from coins_training import comparison, run, workers
+from coins_training.opponents import LoadedOpponents, check_unchanged
 from coins_training.recipe import Recipe, check_same, make_recipe
 from coins_training.seats import Seats
-from coins_training.surroundings import Surroundings, check_unchanged
 
 FORMAT = "coins.sweep.v1"
 CROSS_PLAY = "cross-play.png"
@@ -20,12 +21,12 @@ MAX_RUNS = 100  # the cross-play matrix grows with the square of this
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepPlan:
     """Every recipe on every seed. A recipe's own `seed` is not used."""
 
     recipes: Mapping[str, Recipe]  # by name
     seeds: list[int]
-    identities: dict[str, str] = field(default_factory=dict)  # of the surroundings, once begun
+    identities: dict[str, str] = field(default_factory=dict)  # of the opponents, once begun
 
     @property
     def runs(self) -> dict[str, tuple[str, Recipe]]:
@@ -42,7 +43,7 @@ class Plan:
 
 
 def parse_seeds(text: str) -> list[int]:
-    """`0-3,7` is 0, 1, 2, 3 and 7."""
+    """Return the seeds that the text lists: `0-3,7` is 0, 1, 2, 3 and 7."""
     seeds: set[int] = set()
     for part in text.split(","):
         found = re.fullmatch(r"\s*([0-9]{1,10})\s*(?:[-–]\s*([0-9]{1,10})\s*)?", part)
@@ -52,7 +53,7 @@ def parse_seeds(text: str) -> list[int]:
     return sorted(seeds)
 
 
-def plan_in(folder: Path) -> Plan:
+def read_plan(folder: Path) -> SweepPlan:
     if not (folder / run.SWEEP).is_file():
         raise CoinsError(f"There is no sweep to resume in {folder}: it has no {run.SWEEP}.")
     stored = read_json(folder / run.SWEEP, "sweep", 2**26)
@@ -60,27 +61,28 @@ def plan_in(folder: Path) -> Plan:
         if stored["format"] != FORMAT:
             raise CoinsError(f"It is {stored['format']!r}; this release reads {FORMAT!r}.")
         recipes = {Path(name).name: make_recipe(keys) for name, keys in stored["recipes"].items()}
-        return Plan(recipes, [int(seed) for seed in stored["seeds"]], dict(stored["identities"]))
+        return SweepPlan(
+            recipes, [int(seed) for seed in stored["seeds"]], dict(stored["identities"])
+        )
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise CoinsError(f"Cannot use {folder / run.SWEEP}. {error}") from None
 
 
 def train(
-    plan: Plan,
+    plan: SweepPlan,
     folder: Path,
     *,
     resume: bool = False,
     processes: int = 1,
     ray: str | None = None,
-    watch: Callable[[str, run.Summary], None] = lambda *_: None,
 ) -> comparison.Comparison:
-    """Finish every run, telling `watch` of each, and compare them. Resuming may add seeds."""
+    """Finish every run, and compare them. Resuming may add seeds."""
     if resume:
-        plan = _continued(plan_in(folder), plan, folder)
+        plan = _continued(read_plan(folder), plan, folder)
     runs = plan.runs
-    summaries = {label: run.summary_in(folder / label) for label in runs}
+    summaries = {label: run.read_summary(folder / label) for label in runs}
     left = {label: runs[label] for label, summary in summaries.items() if not summary}
-    loaded = {name: Surroundings.of(recipe) for name, recipe in dict(left.values()).items()}
+    loaded = {name: LoadedOpponents.load(recipe) for name, recipe in dict(left.values()).items()}
     identities = {spec: i for each in loaded.values() for spec, i in each.identities.items()}
     check_unchanged({s: i for s, i in plan.identities.items() if s in identities}, identities)
     stored: dict[str, Any] = {
@@ -89,28 +91,31 @@ def train(
         "recipes": {name: recipe.model_dump() for name, recipe in plan.recipes.items()},
         "identities": plan.identities | identities,
     }
-    for name, surroundings in loaded.items():  # what does not fit together leaves no folder behind
-        surroundings.seat(plan.recipes[name], Seats)
+    for name, opponents in loaded.items():  # what does not fit together leaves no folder behind
+        opponents.make_seats(plan.recipes[name], Seats)
     with locked(folder, "training run"), run.writing_in(folder):
         if not resume:
             run.check_free(folder)
         for label, (_, recipe) in runs.items():
             if summaries[label] or (folder / label / run.RECIPE).exists():
-                check_same(run.recipe_in(folder / label), recipe, folder / label)
+                check_same(run.read_stored_recipe(folder / label), recipe, folder / label)
         if left:
             write_text(folder / run.SWEEP, json.dumps(stored, indent=1) + "\n")
         jobs = [workers.Job(r, folder / label, loaded[name]) for label, (name, r) in left.items()]
-        finished: dict[str, run.Summary] = {}
+        finished: dict[str, run.RunSummary] = {}
 
-        def note(labels: Iterable[str]) -> None:
+        def collect(labels: Iterable[str]) -> None:
             for label in labels:
-                summary = summaries[label] or run.summary_in(folder / label)
+                summary = summaries[label] or run.read_summary(folder / label)
                 assert summary
                 finished[label] = summary
-                watch(label, summary)
+                mean = summary["baseline_mean"]
+                observer().message(
+                    f"{label} ({len(finished)} of {len(runs)}): baselines {mean:.2f}"
+                )
 
-        note(label for label in runs if label not in left)
-        workers.finish(jobs, processes, ray, lambda job: note([job.folder.name]))
+        collect(label for label in runs if label not in left)
+        workers.finish(jobs, processes, ray, lambda job: collect([job.folder.name]))
         found = comparison.compare(runs, finished, folder)
         comparison.draw_curves(found, folder / run.CURVES)
         comparison.draw_cross_play(found["cross_play"], folder / CROSS_PLAY)
@@ -118,7 +123,7 @@ def train(
     return found
 
 
-def _continued(kept: Plan, asked: Plan, folder: Path) -> Plan:
+def _continued(kept: SweepPlan, asked: SweepPlan, folder: Path) -> SweepPlan:
     if kept.recipes.keys() != asked.recipes.keys():
         raise CoinsError(
             f"{folder} holds another sweep, of {', '.join(kept.recipes)}. "
@@ -126,4 +131,4 @@ def _continued(kept: Plan, asked: Plan, folder: Path) -> Plan:
         )
     for name, recipe in kept.recipes.items():
         check_same(recipe, asked.recipes[name], folder)
-    return Plan(kept.recipes, sorted({*kept.seeds, *asked.seeds}), kept.identities)
+    return SweepPlan(kept.recipes, sorted({*kept.seeds, *asked.seeds}), kept.identities)

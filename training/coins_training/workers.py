@@ -18,8 +18,8 @@ from coins_agents import cluster
 from coins_env import CoinsError
 from coins_env.support.files import replacing
 from coins_training import run
+from coins_training.opponents import LoadedOpponents, check_unchanged, user_modules
 from coins_training.recipe import Recipe
-from coins_training.surroundings import Surroundings, check_unchanged, own_modules
 
 TURN_SECONDS = 120  # after which a Ray worker sends a run's files home, finished or not
 
@@ -29,7 +29,7 @@ Files = dict[str, bytes]  # by their paths within a run's folder
 class Job(NamedTuple):
     recipe: Recipe
     folder: Path
-    surroundings: Surroundings
+    opponents: LoadedOpponents
 
 
 def finish(jobs: list[Job], processes: int, ray: str | None, done: Callable[[Job], None]) -> None:
@@ -46,7 +46,7 @@ def finish(jobs: list[Job], processes: int, ray: str | None, done: Callable[[Job
 
 def _train(job: Job, watch: run.Watcher = lambda *_: None) -> None:
     begun = (job.folder / run.RECIPE).exists()
-    run.train(job.recipe, job.folder, resume=begun, watch=watch, surroundings=job.surroundings)
+    run.train(job.recipe, job.folder, resume=begun, watch=watch, opponents=job.opponents)
 
 
 def _in_processes(jobs: list[Job], count: int, done: Callable[[Job], None]) -> None:
@@ -54,7 +54,7 @@ def _in_processes(jobs: list[Job], count: int, done: Callable[[Job], None]) -> N
     their_end, our_end = context.Pipe(duplex=False)
     with ProcessPoolExecutor(count, context, _end_with, (their_end,)) as pool, our_end:
         started = {
-            pool.submit(_load_and_train, job.recipe, job.folder, job.surroundings.identities): job
+            pool.submit(_load_and_train, job.recipe, job.folder, job.opponents.identities): job
             for job in jobs
         }
         for future in as_completed(started):
@@ -77,15 +77,15 @@ def _end_with(pipe: Connection) -> None:
 
 
 def _load_and_train(recipe: Recipe, folder: Path, identities: Mapping[str, str]) -> None:
-    """It loads its own surroundings, because not every function can be pickled."""
-    surroundings = Surroundings.of(recipe)
-    check_unchanged(identities, surroundings.identities)
-    _train(Job(recipe, folder, surroundings))
+    """Load the opponents in this process, since not all can be pickled, and train."""
+    opponents = LoadedOpponents.load(recipe)
+    check_unchanged(identities, opponents.identities)
+    _train(Job(recipe, folder, opponents))
 
 
 def _on_ray(jobs: list[Job], address: str, done: Callable[[Job], None]) -> None:
-    """The workers need no shared disk: a run's files travel there and back, a turn at a time."""
-    modules = [module for job in jobs for module in own_modules(job.recipe).values()]
+    """Train on a cluster with no shared disk, sending each run's files there and back."""
+    modules = [module for job in jobs for module in user_modules(job.recipe).values()]
     with cluster.join(address, modules) as joined:
 
         def start(job: Job) -> Future[Files]:
@@ -96,7 +96,7 @@ def _on_ray(jobs: list[Job], address: str, done: Callable[[Job], None]) -> None:
             for future in wait(turns, return_when=FIRST_COMPLETED).done:
                 job = turns.pop(future)
                 _write(future.result(), job.folder)
-                if run.summary_in(job.folder):
+                if run.read_summary(job.folder):
                     done(job)
                 else:
                     turns[start(job)] = job
@@ -111,7 +111,8 @@ def _take_turn(job: Job, files: Files, seconds: float) -> Files:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, job.folder.name)
         _write(files, folder)
-        saved, end = folder / run.CHECKPOINT, time.time() + seconds
+        saved = folder / run.CHECKPOINT
+        end = time.time() + seconds
 
         def watch(*_: object) -> None:
             if saved.exists() and saved.stat().st_mtime > end:

@@ -15,9 +15,9 @@ from coins_agents.learned import Network
 from coins_env.support.arrays import Floats
 from coins_training.learner import RECENT_GAMES, Learner, has_bfloat16
 from coins_training.native.network import ActorCritic
+from coins_training.opponents import LoadedOpponents
 from coins_training.recipe import NativeRecipe
 from coins_training.seats import Seats
-from coins_training.surroundings import Surroundings
 
 CLIP = 0.2
 
@@ -34,8 +34,8 @@ class Rollout(NamedTuple):
 class NativeLearner(Learner):
     recipe: NativeRecipe
 
-    def __init__(self, recipe: NativeRecipe, surroundings: Surroundings) -> None:
-        super().__init__(recipe, surroundings, Seats)
+    def __init__(self, recipe: NativeRecipe, opponents: LoadedOpponents) -> None:
+        super().__init__(recipe, opponents, Seats)
         self.seats.seed(recipe.seed)
         self.seats.reset()
         self.dtype = torch.bfloat16 if recipe.bfloat16 and has_bfloat16() else torch.float32

@@ -15,9 +15,9 @@ from stable_baselines3.common.utils import FloatSchedule
 from coins_agents.learned import Network, from_sb3
 from coins_env.support.files import replacing
 from coins_training.learner import RECENT_GAMES, Learner, has_bfloat16
+from coins_training.opponents import LoadedOpponents
 from coins_training.recipe import A2CRecipe, DQNRecipe, PPORecipe, Recipe
 from coins_training.sb3.vec_env import CoinsVecEnv
-from coins_training.surroundings import Surroundings
 
 TARGET_ROUNDS = 8  # between copies to DQN's target network
 COUNTERS = ("num_timesteps", "_n_updates", "_n_calls")  # the last is DQN's alone
@@ -26,13 +26,14 @@ COUNTERS = ("num_timesteps", "_n_updates", "_n_calls")  # the last is DQN's alon
 class SB3Learner(Learner):
     seats: CoinsVecEnv
 
-    def __init__(self, recipe: Recipe, surroundings: Surroundings) -> None:
-        super().__init__(recipe, surroundings, CoinsVecEnv)
+    def __init__(self, recipe: Recipe, opponents: LoadedOpponents) -> None:
+        super().__init__(recipe, opponents, CoinsVecEnv)
         self.model = _build(recipe, self.seats)
         self.model.set_logger(Logger(None, []))
 
     def update(self) -> None:
-        recipe, model = self.recipe, self.model
+        recipe = self.recipe
+        model = self.model
         # SB3's own schedules would start over with each call of `learn`.
         model.lr_schedule = FloatSchedule(self.now(recipe.learning_rate))
         if isinstance(recipe, DQNRecipe) and isinstance(model, DQN):
@@ -59,7 +60,8 @@ class SB3Learner(Learner):
             draft.write_bytes(packed.getbuffer())
 
     def state(self) -> dict[str, Any]:
-        model, (kind, key, *rest) = self.model, np.random.get_state()
+        model = self.model
+        kind, key, *rest = np.random.get_state()
         return {
             "parameters": model.get_parameters(),
             "counters": {name: getattr(model, name) for name in COUNTERS if hasattr(model, name)},
@@ -87,7 +89,7 @@ class SB3Learner(Learner):
         model.action_space.np_random.bit_generator.state = state["action_stream"]
 
     def _arrays(self) -> list[NDArray[Any]]:
-        """Every array that carries over from one round to the next."""
+        """Return every array that carries over from one round to the next."""
         held = [self.model._last_obs, self.model._last_episode_starts]
         if isinstance(self.model, DQN):
             held += vars(self.model.replay_buffer).values()

@@ -75,8 +75,9 @@ class CoinsVecEnv(Seats, VecEnv):
         return self.observe(), rewards, dones, infos
 
     def _last_infos(self, envs: Ints) -> list[dict[str, Any]]:
-        """They are made a column at a time, which is several times faster."""
-        final, seat = self._started().copy(self._room[envs]), self._place[envs] & 1
+        """Return the infos of these seats' ended games, made by column for speed."""
+        final = self._started().copy(self._room[envs])
+        seat = self._place[envs] & 1
         mine = np.arange(len(envs)), seat
         names = {number: policy.name for number, policy in self.pool.policies.items()}
         names[SELF_PLAY] = "self"
