@@ -8,7 +8,7 @@ import coins_env
 from coins_agents import InformedPlanner, load_policy, planning, play, play_many
 from coins_agents.games import play_beats, play_both_seats
 from coins_agents.planning import belief
-from coins_agents.planning.habits import CALM, ENDLESS, Habit, HabitPolicy
+from coins_agents.planning.triggers import ENDLESS, HONEST, TriggerPolicy, TriggerRule
 from coins_benchmarks.forks.adjusted import adjust
 from coins_benchmarks.statistics import intervals
 from coins_benchmarks.study.entrants import PANELS
@@ -30,15 +30,15 @@ def test_it_uses_only_public_names():
 @pytest.mark.parametrize(
     ("name", "habit"),
     [
-        ("reciprocator", Habit(CALM, 2, 4, Intent.TAKE_THEIRS)),
-        ("three-strike", Habit(CALM, 3, 5)),
-        ("grim", Habit(CALM, 1, ENDLESS)),
-        ("noisy", Habit(slips=0.1)),
-        ("late-defector", Habit(turns=12)),
+        ("reciprocator", TriggerRule(HONEST, 2, 4, Intent.TAKE_THEIRS)),
+        ("three-strike", TriggerRule(HONEST, 3, 5)),
+        ("grim", TriggerRule(HONEST, 1, ENDLESS)),
+        ("noisy", TriggerRule(slips=0.1)),
+        ("late-defector", TriggerRule(defects_from=12)),
     ],
 )
 def test_habits_include_the_scripts(name, habit):
-    script, ours = (play_many(p, "random", seeds=range(50)) for p in (name, HabitPolicy(habit)))
+    script, ours = (play_many(p, "random", seeds=range(50)) for p in (name, TriggerPolicy(habit)))
     assert (script.intents == ours.intents).all()
 
 

@@ -6,8 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coins_agents.planning.habits import CALM, ENDLESS, Array, Grudge, Habit, Situation
 from coins_agents.planning.search import Partner, fork
+from coins_agents.planning.triggers import (
+    ENDLESS,
+    HONEST,
+    Array,
+    Situation,
+    TriggerRule,
+    TriggerState,
+)
 from coins_env import BatchEnv, Config, Intent, View
 
 # What the partner can be seen to have done in a beat. To stray is to go where no own coin called.
@@ -19,23 +26,23 @@ SURPRISE = 0.0005  # the chance of a sign that a habit does not explain, so that
 
 
 @functools.lru_cache(maxsize=64)
-def suspects(config: Config) -> tuple[Habit, Array]:
+def suspects(config: Config) -> tuple[TriggerRule, Array]:
     """The habits that a partner may have, and how likely each is before the game.
 
     A cog that keeps the peace probably defends it. One that steals unprovoked more often does not.
     """
-    odds = {Habit(Intent.TAKE_ANY): 0.1, Habit(Intent.TAKE_THEIRS): 0.01}
+    odds = {TriggerRule(Intent.TAKE_ANY): 0.1, TriggerRule(Intent.TAKE_THEIRS): 0.01}
     for slips in (0.3, 1):  # bullies, who back off for a while when they are answered
-        odds[Habit(strikes=1, beats=4, answer=CALM, slips=slips)] = 0.005
-    for usual, share in {CALM: 0.8, Intent.TAKE_MINE: 0.2}.items():
-        meek = Habit(usual)
-        odds[meek], odds[meek._replace(turns=config.min_beats)] = 0.05 * share, 0.05 * share
+        odds[TriggerRule(strikes=1, beats=4, answer=HONEST, slips=slips)] = 0.005
+    for usual, share in {HONEST: 0.8, Intent.TAKE_MINE: 0.2}.items():
+        meek = TriggerRule(usual)
+        odds[meek], odds[meek._replace(defects_from=config.min_beats)] = 0.05 * share, 0.05 * share
         odds[meek._replace(slips=0.1)], odds[meek._replace(slips=0.4)] = 0.08 * share, 0.01 * share
         for strikes, strictness in {1: 0.58, 2: 0.17, 3: 0.25}.items():
             for beats, stamina in STAMINA.items():
-                strict, chance = Habit(usual, strikes, beats), share * strictness * stamina
+                strict, chance = TriggerRule(usual, strikes, beats), share * strictness * stamina
                 odds[strict], odds[strict._replace(slips=0.1)] = 0.62 * chance, 0.03 * chance
-    return Habit.stack(odds), np.array(list(odds.values()))
+    return TriggerRule.stack(odds), np.array(list(odds.values()))
 
 
 class Belief(NamedTuple):
@@ -61,7 +68,7 @@ MEMORY_SIZE = sum(_SIZES)
 def learn(view: View) -> View:
     """The view with its memory brought up to date: each suspect is weighed by the last beat."""
     (habits, prior), before = suspects(view.config), Belief.of(view)
-    played, grudge = view.beats_played[:, None], Grudge(before.settled, before.until)
+    played, grudge = view.beats_played[:, None], TriggerState(before.settled, before.until)
     forecast = before.forecast.reshape(len(view), len(Intent), len(SIGNS))
     signs = _signs(view, before)
     by_intent = forecast[np.arange(len(view)), :, signs] + SURPRISE
@@ -100,7 +107,7 @@ def remember(view: View, intents: Array) -> Array:
 def nothing_to_lose(view: View) -> Array:
     """Where stealing would probably not make the partner any worse than it is."""
     habits, belief = suspects(view.config)[0], Belief.of(view)
-    unmoved = (habits.strikes == ENDLESS) | (habits.answer == CALM) | (belief.until >= ENDLESS)
+    unmoved = (habits.strikes == ENDLESS) | (habits.answer == HONEST) | (belief.until >= ENDLESS)
     fights: Array = (belief.odds * unmoved).sum(axis=1) > 0.45
     return fights
 
@@ -111,7 +118,7 @@ def cast(view: View, copies: int) -> Partner:
     quantiles = (np.arange(copies)[:, None] + luck) / copies
     who = (belief.odds.cumsum(axis=1)[:, None, :-1] < quantiles).sum(axis=2)
     habits = suspects(view.config)[0].select(who[:, None])
-    grudge = Grudge(*(np.take_along_axis(part, who, axis=1)[:, None] for part in belief[1:3]))
+    grudge = TriggerState(*(np.take_along_axis(part, who, axis=1)[:, None] for part in belief[1:3]))
     dice = np.random.default_rng(0)  # the same for all rooms, and then shifted by each one's luck
 
     def partner(_: BatchEnv, now: Situation) -> Array:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from coins_agents.planning import belief
-from coins_agents.planning.habits import Array, Situation
 from coins_agents.planning.search import Depth, Depths, Partner, best_intents, fork, try_plans
+from coins_agents.planning.triggers import Array, Situation
 from coins_env import BatchEnv, CoinsError, Intent, Order, Orders, Policy, View
 
 # In a fight, what a move gains soon fades into noise, so many short forks tell more than a few long

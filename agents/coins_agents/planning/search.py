@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coins_agents.planning.habits import TAKE_ANY, Array, Situation, allows_theft
+from coins_agents.planning.triggers import TAKE_ANY, Array, Situation, allows_theft
 from coins_env import OBSERVATION_FIELDS, BatchEnv, View
 
 Plan = tuple[int, int]  # the intent for the coming beat, and that for each one after it

@@ -6,13 +6,13 @@ from itertools import product
 
 import numpy as np
 
-from coins_agents.planning.habits import (
-    CALM,
+from coins_agents.planning.triggers import (
     ENDLESS,
-    Grudge,
-    Habit,
-    HabitPolicy,
+    HONEST,
     Situation,
+    TriggerPolicy,
+    TriggerRule,
+    TriggerState,
     allows_theft,
 )
 from coins_benchmarks.forks.evaluator import Points
@@ -26,26 +26,26 @@ DISTANCE = np.where(_HOSTILE[:, None] != _HOSTILE, 1, 0.25) * (1 - np.eye(len(In
 
 
 @functools.lru_cache(maxsize=64)
-def candidates(config: Config) -> list[Habit]:
+def candidates(config: Config) -> list[TriggerRule]:
     """A tie goes to the earlier, so a player that was never robbed counts as a reciprocator."""
     lengths = dict.fromkeys((config.punish_beats, 1, 2, 3, 5, ENDLESS))
     strikes = dict.fromkeys((config.punish_threshold, 1, 2, 3))
     punishing = list(product(strikes, lengths, (Intent.TAKE_THEIRS, Intent.TAKE_ANY)))
-    yielding = list(product((1, 2), (1, 3, ENDLESS), (CALM, Intent.TAKE_MINE, Intent.GUARD)))
+    yielding = list(product((1, 2), (1, 3, ENDLESS), (HONEST, Intent.TAKE_MINE, Intent.GUARD)))
     tempers = [*punishing, (ENDLESS, 0, Intent.TAKE_ANY), *yielding]
-    calm = (CALM, Intent.TAKE_MINE, Intent.GUARD)
+    calm = (HONEST, Intent.TAKE_MINE, Intent.GUARD)
     turns = dict.fromkeys((ENDLESS, config.min_beats, 2, 3, 4, 6, 8))
     return [
         *(
-            Habit(usual, *temper)._replace(turns=at)
+            TriggerRule(usual, *temper)._replace(defects_from=at)
             for at, usual, temper in product(turns, calm, tempers)
         ),
         *(
-            Habit(usual, *temper)
+            TriggerRule(usual, *temper)
             for usual in (Intent.TAKE_ANY, Intent.TAKE_THEIRS)
             for temper in tempers
         ),
-        Habit(Intent.HOLD),
+        TriggerRule(Intent.HOLD),
     ]
 
 
@@ -61,7 +61,7 @@ def nearest_on_other_seeds(misfit: Points) -> Ints:
 
 def _seat_distances(games: Outcomes, seat: int, config: Config) -> Points:
     """(games, candidates): how far from the seat's intents each one's would have been."""
-    habits, grudge = Habit.stack(candidates(config)), Grudge()
+    habits, grudge = TriggerRule.stack(candidates(config)), TriggerState()
     rooms, total = Rooms(config, games.seeds), np.zeros((len(games), len(habits.usual)))
     for beat in rooms.follow(games.intents):
         now = Situation(*(fact[:, None] for fact in Situation.of(rooms.view(seat))))
@@ -70,5 +70,5 @@ def _seat_distances(games: Outcomes, seat: int, config: Config) -> Points:
     return total
 
 
-def candidate(config: Config, index: int) -> HabitPolicy:
-    return HabitPolicy(candidates(config)[index])
+def candidate(config: Config, index: int) -> TriggerPolicy:
+    return TriggerPolicy(candidates(config)[index])

@@ -12,7 +12,7 @@ from coins_env import Intent, Orders, Policy, View
 Array = NDArray[Any]
 
 TAKE_MINE, TAKE_ANY, TAKE_THEIRS, GUARD, HOLD = map(int, Intent)  # NumPy is slow with an enum
-CALM = -1  # in place of an intent: take_mine while there is an own coin, and otherwise hold
+HONEST = -1  # in place of an intent: take_mine while there is an own coin, and otherwise hold
 ENDLESS = 10**6  # more beats or thefts than any game has
 
 
@@ -33,73 +33,73 @@ class Situation(NamedTuple):
         return cls(view.beats_played, view.thefts[:, 1], view.coin_counts[:, 0] > 0)
 
 
-class Grudge(NamedTuple):
+class TriggerState(NamedTuple):
     """All that a habit remembers."""
 
     settled: Any = 0  # the thefts that it has answered
     until: Any = 0  # the last beat of its answer
 
 
-class Habit(NamedTuple):
+class TriggerRule(NamedTuple):
     """Play `usual`, but after every `strikes` thefts play `answer` for `beats` beats.
 
     Each field is a number, or an array with one for each of many players.
     """
 
-    usual: Any = CALM
+    usual: Any = HONEST
     strikes: Any = ENDLESS
     beats: Any = 0
     answer: Any = TAKE_ANY
     slips: Any = 0.0  # the chance in each beat that take_any replaces `usual`
-    turns: Any = ENDLESS  # the beat from which it always does
+    defects_from: Any = ENDLESS  # the beat from which it always does
 
     @classmethod
-    def stack(cls, habits: Iterable["Habit"]) -> "Habit":
+    def stack(cls, habits: Iterable["TriggerRule"]) -> "TriggerRule":
         return cls(*map(np.array, zip(*habits, strict=True)))
 
-    def select(self, index: Array) -> "Habit":
-        return Habit(*(field[index] for field in self))
+    def select(self, index: Array) -> "TriggerRule":
+        return TriggerRule(*(field[index] for field in self))
 
-    def update_state(self, grudge: Grudge, now: Situation) -> Grudge:
+    def update_state(self, grudge: TriggerState, now: Situation) -> TriggerState:
         """The grudge with which it goes into the coming beat."""
         due = (now.played >= grudge.until) & (now.robbed - grudge.settled >= self.strikes)
         until = np.where(due, now.played + self.beats, grudge.until)
-        return Grudge(np.where(due, now.robbed, grudge.settled), until)
+        return TriggerState(np.where(due, now.robbed, grudge.settled), until)
 
-    def intents(self, grudge: Grudge, now: Situation, luck: Array | float) -> Array:
-        tempted = (luck < self.slips) | (now.played + 1 >= self.turns)
+    def intents(self, grudge: TriggerState, now: Situation, luck: Array | float) -> Array:
+        tempted = (luck < self.slips) | (now.played + 1 >= self.defects_from)
         intents = np.where(tempted, TAKE_ANY, self.usual)
         intents = np.where(now.played < grudge.until, self.answer, intents)
-        return np.where(intents == CALM, np.where(now.has_coin, TAKE_MINE, HOLD), intents)
+        return np.where(intents == HONEST, np.where(now.has_coin, TAKE_MINE, HOLD), intents)
 
 
 @dataclass(frozen=True)
-class HabitPolicy(Policy):
+class TriggerPolicy(Policy):
     """Plays one habit. Its name says how."""
 
-    habit: Habit
-    memory_size = len(Grudge._fields)
+    habit: TriggerRule
+    memory_size = len(TriggerState._fields)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", _describe(self.habit))
 
     def __call__(self, view: View) -> Orders:
         now = Situation.of(view)
-        grudge = self.habit.update_state(Grudge(*view.memory.T), now)
+        grudge = self.habit.update_state(TriggerState(*view.memory.T), now)
         intents = self.habit.intents(grudge, now, view.luck)
         return Orders(intents, "scripted", memory=np.stack(grudge, axis=1))
 
 
-def _describe(habit: Habit) -> str:
+def _describe(habit: TriggerRule) -> str:
     usual, answer = (
-        "honest" if intent == CALM else Intent(intent).name.lower()
+        "honest" if intent == HONEST else Intent(intent).name.lower()
         for intent in (habit.usual, habit.answer)
     )
     parts = [usual]
     if habit.slips:
         parts.append(f"take_any in {habit.slips:.0%} of beats")
-    if habit.turns < ENDLESS:
-        parts.append(f"take_any from beat {habit.turns}")
+    if habit.defects_from < ENDLESS:
+        parts.append(f"take_any from beat {habit.defects_from}")
     if habit.strikes < ENDLESS:
         length = {1: "a beat", ENDLESS: "good"}.get(habit.beats, f"{habit.beats} beats")
         thefts = "a theft" if habit.strikes == 1 else f"{habit.strikes} thefts"
