@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from gymnasium.spaces import Box
+from numpy.typing import NDArray
 
 from coins_env.arena import SIDE
 from coins_env.config import Config
@@ -111,15 +112,21 @@ def buffer(size: int, *rows: int) -> Floats:
     return np.empty((*rows, SIZE if size > _BOARD else _HISTORY + chunks * _CHUNK), np.float32)
 
 
+def beats_left(config: Config) -> NDArray[np.float64]:
+    """Return how many more beats a game lasts on average, for each count of beats played."""
+    left = np.zeros(config.max_beats + 1)
+    for played in reversed(range(config.max_beats)):
+        end_chance = config.end_chance_permille / 1000 if played + 1 >= config.min_beats else 0
+        left[played] = 1 + (1 - end_chance) * left[played + 1]
+    return left
+
+
 @functools.lru_cache(maxsize=64)
 def clock_table(config: Config) -> Floats:
     """The fields that follow from the config and the beats played, for each count of beats."""
     played = np.arange(config.max_beats + 1)
     odds = config.end_chance_permille * (played + 1 >= config.min_beats)
     odds[-2:] = 1000
-    expected = np.zeros(len(played))
-    for beats in played[-2::-1]:
-        expected[beats] = 1 + (1 - odds[beats] / 1000) * expected[beats + 1]
     tick, interval = played * config.ticks_per_beat, config.coin_spawn_interval_ticks
     ticks_to_spawn = np.where(tick == 0, interval, -tick % interval)
     raw = {
@@ -127,7 +134,7 @@ def clock_table(config: Config) -> Floats:
         "safe_beats": np.maximum(config.min_beats - 1 - played, 0),
         "beats_to_cap": config.max_beats - played,
         "end_odds": odds,
-        "expected_beats": expected,
+        "expected_beats": beats_left(config),
         "ticks_to_spawn": ticks_to_spawn,
         "coins_due": (config.ticks_per_beat - 1 - ticks_to_spawn) // interval + 1,
     } | vars(config)
