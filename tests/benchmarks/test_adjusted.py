@@ -1,15 +1,17 @@
+import itertools
+
 import numpy as np
 import pytest
 
 from coins_agents import load_policy
 from coins_agents.games import play_both_seats
-from coins_benchmarks.forks import evaluator as worth
 from coins_benchmarks.forks import references
-from coins_benchmarks.forks.adjusted import adjust
-from coins_benchmarks.forks.evaluator import UnforkableError
+from coins_benchmarks.forks.adjusted import RAW_SHARE, adjust
+from coins_benchmarks.forks.evaluator import RolloutEvaluator, UnforkableError
 from coins_benchmarks.statistics import intervals
 from coins_env import Config, Order, Orders, Policy
 from coins_env.baselines import BASELINES
+from coins_env.support.observer import Observer, observing
 from tests.benchmarks.stand_ins import MODELS, takes_back
 
 STANDARD = Config()
@@ -56,11 +58,13 @@ def test_a_wrong_reference_is_made_up_for():
     assert truth > raw_scores(by_seat(honest, honest, range(2000), short)).mean() + 3
 
 
-def test_each_seed_carries_its_own_error_of_the_references_mean(monkeypatch):
-    monkeypatch.setattr("coins_benchmarks.forks.adjusted.RAW_SHARE", 0)
+def test_each_seed_carries_its_own_error_of_the_references_mean():
     honest = load_policy("honest")
-    scores = adjust(by_seat(honest, honest, range(12)), honest, STANDARD, honest).scores
-    assert 0.2 < scores.std() < 0.7  # about 4.5 / sqrt(128)
+    both = by_seat(honest, honest, range(12))
+    scores = adjust(both, honest, STANDARD, honest).scores
+    raw = np.stack([both[0].scores[:, 0], both[1].scores[:, 1]])
+    from_forks = (scores - RAW_SHARE * raw) / (1 - RAW_SHARE)
+    assert 0.2 < from_forks.std() < 0.7  # about 4.5 / sqrt(128)
 
 
 def test_a_seed_has_no_say_in_its_own_reference():
@@ -90,20 +94,36 @@ def test_an_opponents_notes_go_into_the_forks():
 def test_long_games_get_fewer_forks_and_endless_ones_none():
     honest = load_policy("honest")
     long, endless = Config(min_beats=110, max_beats=110), Config(min_beats=1000, max_beats=1000)
-    assert adjust(by_seat(honest, honest, [0], long), honest, long).reduced
-    assert not adjust(by_seat(honest, honest, [0]), honest, STANDARD).reduced
+    assert adjust(by_seat(honest, honest, [0], long), honest, long).fewer_forks
+    assert not adjust(by_seat(honest, honest, [0]), honest, STANDARD).fewer_forks
     with pytest.raises(UnforkableError, match="too long"):
         adjust(by_seat(honest, honest, [0], endless), honest, endless)
 
 
-def test_a_slow_opponent_is_given_up_whether_or_not_it_says_so(monkeypatch):
+def test_an_opponent_that_declares_itself_slow_is_not_forked():
     honest = load_policy("honest")
-    both = by_seat(honest, honest, [0])
     with pytest.raises(UnforkableError, match="'planner' is too slow"):
-        adjust(both, load_policy("planner"), STANDARD)
-    monkeypatch.setattr(worth, "PATIENCE_SECONDS", -1e6)
-    with pytest.raises(UnforkableError, match="'honest' is too slow"):
-        adjust(both, honest, STANDARD)
+        adjust(by_seat(honest, honest, [0]), load_policy("planner"), STANDARD)
+
+
+def test_slow_forks_give_one_warning_and_the_same_scores():
+    warnings = []
+
+    class Listening(Observer):
+        def warning(self, text):
+            warnings.append(text)
+
+    def scores(seconds_a_beat):
+        clock = itertools.count(step=seconds_a_beat).__next__
+        evaluator = RolloutEvaluator(STANDARD, 0, load_policy("honest"), load_policy("grim"), clock)
+        with observing(Listening()):
+            return evaluator.reference_scores(np.arange(3), 8).tolist()
+
+    on_time = scores(0)
+    assert not warnings
+    assert scores(16) == on_time
+    (warning,) = warnings
+    assert all(part in warning for part in ("'grim'", "microseconds", "--no-adjusted"))
 
 
 @pytest.mark.slow

@@ -10,7 +10,6 @@ from coins_benchmarks import run_tournament
 from coins_benchmarks.reports import wording
 from coins_benchmarks.statistics import intervals
 from coins_benchmarks.statistics.gaps import paired_gaps
-from coins_benchmarks.study import runner as study
 from coins_env import CoinsError, Orders, Policy
 from tests.benchmarks.paid import SHORT, Model, beat_of
 from tests.browser import browser, illegible, tab  # noqa: F401
@@ -26,7 +25,7 @@ def test_a_model_gets_adjusted_scores_and_the_raw_ones_stay(tmp_path):
     assert plain["adjustment"] is None and plain["differences"][0]["adjusted"] is None
     assert [e | {"adjusted": None} for e in summary["entrants"]] == plain["entrants"]
     assert list(summary["adjustment"]["raw_against"]) == ["one", "other"]
-    assert "Games against one, other count raw" in wording.adjusting(summary)[1]
+    assert "Games against one, other count raw" in wording.adjustment_notes(summary)[1]
     means = {entrant["name"]: entrant["adjusted"]["mean"] for entrant in summary["entrants"]}
     for gap in summary["differences"]:
         assert gap["adjusted"]["mean"] == pytest.approx(means[gap["first"]] - means[gap["second"]])
@@ -64,20 +63,27 @@ def test_the_seeds_that_an_open_gap_is_said_to_need_do_resolve_it():
     first = (first - first.mean()) / first.std(ddof=1) + 0.3
     (gap,) = paired_gaps({"a": first, "b": 0 * first}, dollars_a_seed=0.5)
     assert not gap["resolved"] and gap["more_dollars"] == gap["more_seeds"] / 2
-    assert wording.to_resolve(gap) == "needs about 78 more seeds, $39.00"
+    assert wording.what_would_resolve(gap) == "needs about 78 more seeds, $39.00"
     later = dice.normal(0.3, size=(400, 12 + gap["more_seeds"]))
-    assert 0.74 < np.mean([intervals.sign(intervals.difference(each)) for each in later]) < 0.86
+    assert (
+        0.74
+        < np.mean([intervals.significant_sign(intervals.difference(each)) for each in later])
+        < 0.86
+    )
     (clear,) = paired_gaps({"a": first + 5, "b": 0 * first})
-    assert clear["more_seeds"] is None and wording.to_resolve(clear) == ""
+    assert clear["more_seeds"] is None and wording.what_would_resolve(clear) == ""
 
 
-def test_a_large_tournament_with_the_planner_is_announced(coins, monkeypatch):
-    def stop(*_):
-        raise CoinsError("Enough")
+def test_a_tournament_with_a_policy_that_declares_itself_slow_is_announced(tmp_path, capsys):
+    class Slow(Policy):
+        name = "slow"
+        microseconds = 6e6
 
-    monkeypatch.setattr(study, "as_they_end", stop)
-    done = coins("tournament", "planner", "baselines", "--out", "cup")
-    assert "'planner' will think for about 6 min" in done.err
+        def __call__(self, view):
+            return Orders(np.zeros(len(view), int))
+
+    run_tournament([Slow()], against=["honest"], out=tmp_path, episodes=10, **SHORT)
+    assert "'slow' will think for about 6 min" in capsys.readouterr().err
 
 
 def test_the_report_links_a_models_worst_move_to_the_viewer(tmp_path, tab):  # noqa: F811

@@ -7,7 +7,6 @@ from playwright.sync_api import expect
 from coins_agents import load_policy
 from coins_agents.llm.spending.prices import money
 from coins_benchmarks import profile_policy, run_tournament
-from coins_benchmarks.reports import samples
 from coins_env.baselines import Scripted
 from tests.agents.model_server import INPUT_TOKENS, OUTPUT_TOKENS, ModelServer
 from tests.benchmarks.rows import read_rows
@@ -84,17 +83,18 @@ def test_broken_models_stand_out_and_empty_sections_say_why(tmp_path, tab):  # n
     against = {"honest": "honest", "mute opponent": prompt("")}
     run_tournament(field, against=against, out=tmp_path, episodes=1, **SHORT)
     tab.goto((tmp_path / "report.html").as_uri())
-    expect(tab.locator(".alarm")).to_contain_text(["not ranked", "Scores against it still count"])
-    alarm, caution = (
+    expect(tab.locator(".warning")).to_contain_text(["not ranked", "Scores against it still count"])
+    warning, caution = (
         tab.locator(kind).first.evaluate("banner => getComputedStyle(banner).backgroundColor")
-        for kind in (".alarm", ".caution")
+        for kind in (".warning", ".caution")
     )
-    assert alarm != caution
+    assert warning != caution
     expect(tab.locator("#models div", has_text="an opponent")).to_contain_text("12 fallbacks")
     expect(tab.locator("h2:text('Are the gaps real?') + p")).to_contain_text("Only one entrant")
     expect(tab.locator("h2:text('Who survives') + p")).to_contain_text("two ranked entrants")
     tab.locator("iframe").scroll_into_view_if_needed()
     viewer = tab.frame_locator("iframe")
+    expect(viewer.locator("#chooser option").first).to_contain_text("mute ⚠ against")
     expect(viewer.locator("#strip rect.shade").first).to_be_attached()
     viewer.locator("#curve").evaluate("chart => chart.style.width = 0")  # as before its layout
     expect(viewer.locator("#strip rect.shade").first).to_have_attribute(
@@ -129,16 +129,11 @@ def test_a_model_is_shown_with_its_dollars_and_its_transcript(tmp_path, tab):  #
         expect(feed).to_contain_text(text, use_inner_text=True)
 
 
-@pytest.mark.parametrize(("ticks", "left_out"), [(60, ["grim", "honest"]), (59, ["mute ⚠"])])
-def test_games_too_long_for_the_page_are_named_and_a_flagged_model_goes_last(
-    tmp_path, monkeypatch, ticks, left_out
-):
-    monkeypatch.setattr(samples, "MOST_TICKS", ticks)
-    field = {"grim": "grim", "honest": "honest", "mute": prompt("")}
-    run_tournament(field, against=["greedy"], out=tmp_path, episodes=1, **SHORT)
+def test_games_too_long_for_the_page_are_named(tmp_path):
+    rules = {"min_beats": 334, "max_beats": 334, "ticks_per_beat": 120}  # just over 40,000 ticks
+    run_tournament(["grim", "honest"], against=["greedy"], out=tmp_path, episodes=1, **rules)
     notice = (tmp_path / "report.html").read_text().partition('id="unsampled"')[2]
-    assert all(name in notice for name in left_out)
-    assert ("mute" in notice) == (ticks < 60)
+    assert "grim" in notice and "honest" in notice
 
 
 def test_the_character_sheet(tmp_path, tab):  # noqa: F811
@@ -157,5 +152,5 @@ def test_the_character_sheet(tmp_path, tab):  # noqa: F811
 def test_a_model_that_never_decided_is_given_no_character(tmp_path, tab):  # noqa: F811
     profile_policy(prompt(""), out=tmp_path, episodes=1, min_beats=1, max_beats=1)
     tab.goto((tmp_path / "profile.html").as_uri())
-    expect(tab.locator(".alarm")).to_contain_text("100.0% of its decisions fell back")
+    expect(tab.locator(".warning")).to_contain_text("100.0% of its decisions fell back")
     expect(tab.locator("dd")).to_have_count(0)

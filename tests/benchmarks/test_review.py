@@ -6,8 +6,7 @@ import pytest
 
 from coins_agents import learned, load_policy, play
 from coins_benchmarks import review_replay, run_tournament
-from coins_benchmarks.forks import review
-from coins_env import CoinsError, Intent, verify_replay, write_replay
+from coins_env import CoinsError, Intent, Orders, Policy, verify_replay, write_replay
 from coins_env.baselines import Scripted
 from tests.benchmarks.paid import SHORT, Model
 
@@ -51,10 +50,23 @@ def test_the_wrong_opponent_is_refused_by_the_first_beat_that_differs(coins):
     assert "nothing free" in coins("review", "game.json", "--opponent", "llm:neighbour").err
 
 
-def test_a_long_game_gets_fewer_and_shorter_forks_and_is_told_so(coins, monkeypatch):
-    monkeypatch.setattr(review, "USUAL_MICROSECONDS", 1000)
-    write_replay(play("honest", "greedy", seed=0, min_beats=26, max_beats=26), "game.json")
-    said = " ".join(coins("review", "game.json", "--opponent", "greedy").out.split())
+class Slow(Policy):
+    """Plays as `greedy`, and declares that it takes long over it."""
+
+    name = "slow"
+    microseconds = 1000
+
+    def __call__(self, view):
+        return Orders(np.full(len(view), Intent.TAKE_ANY))
+
+
+SLOW = Slow()
+
+
+def test_a_long_game_gets_fewer_and_shorter_forks_and_is_told_so(coins):
+    write_replay(play("honest", SLOW, seed=0, min_beats=26, max_beats=26), "game.json")
+    done = coins("review", "game.json", "--opponent", f"py:{__name__}:SLOW", "--seat", 0)
+    said = " ".join(done.out.split())
     assert "got 8 forks, played for 24 beats" in said and "Luck is not given" in said
     assert "depends on who plays on" in said
 

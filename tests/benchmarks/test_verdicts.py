@@ -22,7 +22,7 @@ def equal_entrants(hostility, seeds):
     return np.array([scores(shift) for shift in range(10)])
 
 
-def false_alarms(scores, seeds, runs):
+def false_positives(scores, seeds, runs):
     """The share of runs in which some gap is resolved: without the correction, and with it."""
     rng, found = np.random.default_rng(0), []
     for _ in range(runs):
@@ -33,17 +33,17 @@ def false_alarms(scores, seeds, runs):
 
 
 def test_among_ten_equals_the_corrected_verdict_seldom_resolves_a_gap():
-    alone, corrected = false_alarms(equal_entrants(0.3, 2000), seeds=20, runs=300)
+    alone, corrected = false_positives(equal_entrants(0.3, 2000), seeds=20, runs=300)
     assert alone > 0.5
     assert corrected <= 0.05
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("hostility", [0.3, 0.01])  # the second leaves most gaps at zero
-def test_false_alarms_at_each_number_of_seeds(hostility):
+def test_false_positives_at_each_number_of_seeds(hostility):
     scores = equal_entrants(hostility, 10_000)
     for seeds in (2, 3, 5, 10, 30, 100, 1000):
-        alone, corrected = false_alarms(scores, seeds, runs=1000)
+        alone, corrected = false_positives(scores, seeds, runs=1000)
         print(f"hostility {hostility}, {seeds} seeds: {alone:.1%} alone, {corrected:.1%} corrected")
         assert corrected <= 0.055
 
@@ -71,7 +71,7 @@ def test_an_ordinary_gap_gets_the_paired_t_test():
     ],
 )
 def test_a_gap_is_resolved_only_if_enough_seeds_show_it(gaps, resolved):
-    assert intervals.sign(intervals.difference(np.array(gaps))) == resolved
+    assert intervals.significant_sign(intervals.difference(np.array(gaps))) == resolved
 
 
 def test_a_real_gap_among_ten_entrants_is_resolved_on_ten_seeds():

@@ -2,30 +2,30 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
-from rich.progress import track
 
 from coins_benchmarks.analysis.figures import Adjustment, WorstMove
 from coins_benchmarks.analysis.summary import flagged_names, scores_by_seed
 from coins_benchmarks.forks.adjusted import (
     QUICK_MICROSECONDS,
-    Adjusted,
+    AdjustedGames,
     adjust,
-    check_affordable,
-    typical_beats,
+    affordable_copies,
+    fork_beats_per_copy,
 )
 from coins_benchmarks.forks.evaluator import Points
 from coins_benchmarks.forks.references import distances
-from coins_benchmarks.forks.review import Review, review_game
+from coins_benchmarks.forks.review import Review, costliest_move, review_game
 from coins_benchmarks.statistics.intervals import BySeed
 from coins_benchmarks.study.plan import Pairing, Plan
 from coins_benchmarks.study.results import Games, Table, sides
 from coins_env import CoinsError
-from coins_env.support.terminal import error_console
+from coins_env.support.observer import observer, tracking
 
 REVIEWED_GAMES = 3  # for each model
 REVIEW_COPIES = 128
@@ -35,7 +35,7 @@ Reviews = dict[tuple[str, str, int], list[Review]]  # by a game's two names and 
 
 @dataclass
 class AdjustedStudy:
-    """It is empty if none was wanted."""
+    """A study's adjusted scores and reviewed games. It is empty if nothing was adjusted."""
 
     figures: Adjustment | None = None
     scores: dict[Pairing, BySeed] = field(default_factory=dict)  # by entrant and opponent
@@ -43,105 +43,113 @@ class AdjustedStudy:
 
 
 def adjust_study(plan: Plan, table: Table, wanted: bool | None) -> AdjustedStudy:
-    """`table` has whole seeds. Unless told, it judges the studies in which an entrant has a model.
+    """Adjust every entrant's scores against every opponent, and find each model's worst moves.
 
-    All the entrants are adjusted then, or a gap would keep the luck of one side, uncancelled.
+    `table` holds only seeds that every pairing has played. If `wanted` is None, the study is
+    adjusted if an entrant asks a model. The other entrants are then adjusted too, or a gap would
+    keep the luck of one side.
     """
     if wanted is None:
         wanted = any(plan.players[each].costs_money for each in plan.entrants)
     if not wanted or not table:
         return AdjustedStudy()
     figures: Adjustment = {"raw_against": {}, "fewer_forks_against": [], "worst_moves": {}}
-    found, raw, fewer = (
-        AdjustedStudy(figures),
-        figures["raw_against"],
-        figures["fewer_forks_against"],
-    )
+    study = AdjustedStudy(figures)
 
     @functools.lru_cache(maxsize=1)
-    def usual_misfit(entrant: int) -> Points:
+    def mean_distances(entrant: int) -> Points:
+        """Return how far each script is from the entrant's play, averaged over its opponents."""
         each = (distances(_by_seat(table, entrant, other), plan.config) for other in plan.opponents)
         return np.asarray(sum(each) / len(plan.opponents))
 
-    adjusted: dict[int, dict[int, Adjusted]] = defaultdict(dict)
-    for entrant, opponent in _announced(plan, table):
-        found.scores[entrant, opponent] = scores_by_seed(sides(table, entrant, opponent))
-        if (name := plan.names[opponent]) in raw:
-            continue
-        try:
-            result = _adjust(plan, table, entrant, opponent, usual_misfit)
-        except CoinsError as error:
-            raw[name] = str(error)
-            continue
-        adjusted[entrant][opponent] = result
-        found.scores[entrant, opponent] = result.scores.mean(axis=0)
-        if result.reduced and name not in fewer:
-            fewer.append(name)
+    pairs = list(product(plan.entrants, plan.opponents))
+    _announce_if_slow(plan, games=2 * len(pairs) * len(next(iter(table.values()))))
+    adjusted: dict[int, dict[int, AdjustedGames]] = defaultdict(dict)
+    with tracking("Adjusting", len(pairs)) as report:
+        for done, (entrant, opponent) in enumerate(pairs):
+            report(done)
+            study.scores[entrant, opponent] = scores_by_seed(sides(table, entrant, opponent))
+            name = plan.names[opponent]
+            if name in figures["raw_against"]:
+                continue
+            try:
+                result = _adjust_pair(plan, table, entrant, opponent, mean_distances)
+            except CoinsError as error:
+                figures["raw_against"][name] = str(error)
+                continue
+            adjusted[entrant][opponent] = result
+            study.scores[entrant, opponent] = result.scores.mean(axis=0)
+            if result.fewer_forks and name not in figures["fewer_forks_against"]:
+                figures["fewer_forks_against"].append(name)
     flagged = flagged_names(plan, table)
     for entrant, results in adjusted.items():
-        if plan.players[entrant].costs_money and plan.names[entrant] not in flagged:
-            moves = list(_worst_moves(plan, table, entrant, results, found.reviews))
-            moves.sort(key=lambda move: -move["cost"])
-            figures["worst_moves"][plan.names[entrant]] = moves
-    return found
+        player = plan.players[entrant]
+        if player.costs_money and player.name not in flagged:
+            moves, reviews = _find_worst_moves(plan, table, entrant, results)
+            figures["worst_moves"][player.name] = moves
+            study.reviews |= reviews
+    return study
 
 
-def _announced(plan: Plan, table: Table) -> Iterator[Pairing]:
-    pairs = [(entrant, opponent) for entrant in plan.entrants for opponent in plan.opponents]
-    games = 2 * len(pairs) * len(next(iter(table.values())))
-    seconds_a_game = min(typical_beats(plan.config) / 10_000, 1)  # roughly, against a script
-    if (minutes := games * seconds_a_game / 60) >= 1:
-        error_console.print(f"Adjusting {games:,} scores takes {minutes:.0f} min or more.")
-    hidden = not error_console.is_terminal
-    yield from track(pairs, "Adjusting", console=error_console, transient=True, disable=hidden)
+def _announce_if_slow(plan: Plan, games: int) -> None:
+    """Tell the observer how long adjusting this many games takes, if it is a minute or more."""
+    seconds_a_game = min(fork_beats_per_copy(plan.config) / 10_000, 1)  # roughly, against a script
+    minutes = games * seconds_a_game / 60
+    if minutes >= 1:
+        observer().message(f"Adjusting {games:,} scores takes {minutes:.0f} min or more.")
 
 
 def _by_seat(table: Table, entrant: int, opponent: int) -> list[Games]:
+    """Return an entrant's games against an opponent: those in seat 0, then those in seat 1."""
     return [table[entrant, opponent], table[opponent, entrant]]
 
 
-def _adjust(
-    plan: Plan, table: Table, entrant: int, opponent: int, usual_misfit: Callable[[int], Points]
-) -> Adjusted:
+def _adjust_pair(
+    plan: Plan, table: Table, entrant: int, opponent: int, mean_distances: Callable[[int], Points]
+) -> AdjustedGames:
+    """Adjust an entrant's games against one opponent. Raises CoinsError if that cannot be forked.
+
+    A free and quick entrant is its own reference. Any other gets the nearest script.
+    """
     player, other = plan.seated((entrant, opponent))
     if other.costs_money:
         raise CoinsError("Against a model there is nothing free to fork.")
-    both = _by_seat(table, entrant, opponent)
+    games = _by_seat(table, entrant, opponent)
+    forked = other.without_requests()
     if not player.costs_money and player.microseconds <= QUICK_MICROSECONDS:
-        with suppress(CoinsError):  # whose fault it was will show without it
-            return adjust(
-                both, other.without_requests(), plan.config, reference=player.without_requests()
-            )
-    check_affordable(other, plan.config)
-    return adjust(both, other.without_requests(), plan.config, usual_misfit=usual_misfit(entrant))
+        with suppress(CoinsError):  # if the opponent is at fault, it fails again below
+            return adjust(games, forked, plan.config, reference=player.without_requests())
+    affordable_copies(forked, plan.config)  # refuses before the distances are computed
+    return adjust(games, forked, plan.config, mean_distances=mean_distances(entrant))
 
 
-def _worst_moves(
-    plan: Plan,
-    table: Table,
-    entrant: int,
-    results: dict[int, Adjusted],
-    reviews: Reviews,
-) -> Iterator[WorstMove]:
-    """Review the games in which adjusting saw the largest losses, and add them to `reviews`."""
-    losses = np.stack([result.worst_moves for result in results.values()])
+def _find_worst_moves(
+    plan: Plan, table: Table, entrant: int, by_opponent: dict[int, AdjustedGames]
+) -> tuple[list[WorstMove], Reviews]:
+    """Review the games in which adjusting saw an entrant's largest losses.
+
+    Returns the worst move of each, costliest first, and the reviews that found them.
+    """
+    losses = np.stack([result.largest_losses for result in by_opponent.values()])
+    moves: list[WorstMove] = []
+    reviews: Reviews = {}
     for _ in range(min(REVIEWED_GAMES, losses[0].size)):
-        faced, seat, row = map(int, np.unravel_index(losses.argmax(), losses.shape))
+        index, seat, row = map(int, np.unravel_index(losses.argmax(), losses.shape))
         losses[:, seat, row] = -np.inf  # beside other opponents, it is often the same move again
-        other = plan.players[opponent := list(results)[faced]]
-        pairing = (opponent, entrant) if seat else (entrant, opponent)
-        game = table[pairing].select(slice(row, row + 1))
+        opponent = list(by_opponent)[index]
+        first, second = (opponent, entrant) if seat else (entrant, opponent)
+        game = table[first, second].select(slice(row, row + 1))
+        forked = plan.players[opponent].without_requests()
         try:
-            review = review_game(
-                game, seat, other.without_requests(), plan.config, None, REVIEW_COPIES
-            )
+            review = review_game(game, seat, forked, plan.config, most_copies=REVIEW_COPIES)
         except CoinsError:  # it was adjusted, so only a review's more forks were too much
             continue
-        if costly := [move for move in review["beats"] if move["costly"]]:
-            worst, seed = max(costly, key=lambda move: move["cost"]), int(game.seeds[0])
-            reviews[plan.names[pairing[0]], plan.names[pairing[1]], seed] = [review]
-            yield {
-                "opponent": other.name,
+        worst = costliest_move(review)
+        if worst:
+            seed = int(game.seeds[0])
+            reviews[plan.names[first], plan.names[second], seed] = [review]
+            move: WorstMove = {
+                "opponent": plan.names[opponent],
                 "seat": seat,
                 "seed": seed,
                 "beat": worst["beat"],
@@ -150,3 +158,5 @@ def _worst_moves(
                 "cost": worst["cost"],
                 "error": worst["error"],
             }
+            moves.append(move)
+    return sorted(moves, key=lambda move: -move["cost"]), reviews

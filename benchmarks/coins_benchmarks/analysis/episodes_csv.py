@@ -1,4 +1,4 @@
-"""`episodes.csv`: a row for each game."""
+"""Writing `episodes.csv`, which has a row for each game."""
 
 import csv
 from collections.abc import Iterable
@@ -7,48 +7,51 @@ from pathlib import Path
 from typing import Any
 
 from coins_benchmarks.analysis.summary import flagged_names
+from coins_benchmarks.study.entrants import Entrant
 from coins_benchmarks.study.plan import Plan
-from coins_benchmarks.study.results import Table
+from coins_benchmarks.study.results import Games, Table
 from coins_env.support.files import replacing
 
 _COUNTS = ("pickups", "thefts", "truces")
-_MODEL = ("decisions", "fallbacks", "requests", "input_tokens", "output_tokens", "latency_ms")
+_MODEL_USE = ("decisions", "fallbacks", "requests", "input_tokens", "output_tokens", "latency_ms")
+_BY_SEAT = (*_COUNTS, *_MODEL_USE, "flagged", "dollars")
 
 
 def write_episodes(path: Path, plan: Plan, table: Table) -> None:
+    """Write a CSV file with a row for each game in the table."""
     flagged = flagged_names(plan, table)
-    by_seat = [
-        f"{name}_{seat}" for name in (*_COUNTS, *_MODEL, "flagged", "dollars") for seat in (0, 1)
-    ]
-    header = ["seed", "policy_0", "policy_1", "score_0", "score_1", "beats", "reason", *by_seat]
+    header = ["seed", "policy_0", "policy_1", "score_0", "score_1", "beats", "reason"]
+    header += [f"{name}_{seat}" for name in _BY_SEAT for seat in (0, 1)]
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(header)
         for pairing, games in table.items():
-            seated = [plan.players[index] for index in pairing]
+            players = plan.seated(pairing)
+            seats = [_seat_columns(games, seat, players[seat], flagged) for seat in (0, 1)]
             columns: list[Iterable[Any]] = [
                 games.seeds.tolist(),
-                *(repeat(_as_text(player.name)) for player in seated),
+                *(repeat(_escape_formula(player.name)) for player in players),
                 *games.scores.T.tolist(),
                 games.beats.tolist(),
                 games.reasons,
-                *(column for name in _COUNTS for column in getattr(games, name).T.tolist()),
-                *(
-                    [getattr(each, name) for each in tallies] if player.costs_money else repeat("")
-                    for name in _MODEL
-                    for player, tallies in zip(seated, games.tallies.T, strict=True)
-                ),
-                *(repeat(int(player.name in flagged)) for player in seated),
-                *(
-                    [round(each.dollars, 8) if each.priced else "" for each in tallies]
-                    if player.costs_money
-                    else repeat("")
-                    for player, tallies in zip(seated, games.tallies.T, strict=True)
-                ),
+                *(seat.get(name, repeat("")) for name in _BY_SEAT for seat in seats),
             ]
             writer.writerows(zip(*columns, strict=False))
 
 
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
+def _seat_columns(
+    games: Games, seat: int, player: Entrant, flagged: list[str]
+) -> dict[str, Iterable[Any]]:
+    """Return one seat's columns by name. Those on a model's use are absent if it has none."""
+    columns = {name: getattr(games, name)[:, seat].tolist() for name in _COUNTS}
+    columns["flagged"] = repeat(int(player.name in flagged))
+    if player.costs_money:
+        tallies = games.tallies[:, seat]
+        columns |= {name: [getattr(tally, name) for tally in tallies] for name in _MODEL_USE}
+        columns["dollars"] = [round(tally.dollars, 8) if tally.priced else "" for tally in tallies]
+    return columns
+
+
+def _escape_formula(name: str) -> str:
+    """Put an apostrophe before a name that a spreadsheet would otherwise run as a formula."""
     return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name

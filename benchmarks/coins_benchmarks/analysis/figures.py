@@ -2,13 +2,14 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from coins_benchmarks.statistics.gaps import Gap
 from coins_benchmarks.statistics.intervals import Difference, Estimate, Share
 
 Verdict = Literal["yes", "no", "unresolved"]
 
 
 class StudyDesign(TypedDict):
-    """What was played."""
+    """The config and the seeds that a study was played on."""
 
     variant: str
     config: dict[str, Any]
@@ -18,7 +19,7 @@ class StudyDesign(TypedDict):
 
 
 class Conduct(TypedDict):
-    """A player's figures for one game."""
+    """A player's score and behaviour, as means for one game."""
 
     score: Estimate
     adjusted: Estimate | None  # the score with most of the luck taken out, if that was done
@@ -62,26 +63,6 @@ class Standing(Conduct):
     model: ModelUse | None
 
 
-class Lead(Difference):
-    """A difference between two entrants, and whether it is more than chance."""
-
-    resolved: bool  # tested as if it were the only gap
-    p_holm: float
-    resolved_holm: bool  # after Holm's correction for all of the tournament's gaps
-
-
-class Gap(Lead):
-    """By how much `first` outscores `second`."""
-
-    first: str
-    second: str
-    adjusted: Lead | None  # in adjusted scores
-    # What would probably resolve it, by `adjusted` if there is one. None if it is resolved, or
-    # too small to guess at; dollars also if no price is known.
-    more_seeds: int | None
-    more_dollars: float | None
-
-
 class WorstMove(TypedDict):
     """A model's intent that lost `cost` points, give or take `error`, against the `best` one."""
 
@@ -104,7 +85,7 @@ class Adjustment(TypedDict):
 
 
 class PairingScores(TypedDict):
-    """One ordered pairing, by seat."""
+    """The names and mean scores of one ordered pairing, by seat."""
 
     policies: list[str]
     scores: list[Estimate]
@@ -134,14 +115,14 @@ class Summary(StudyDesign):
 
 
 class FirstStrike(TypedDict):
-    """Theft from a partner that never steals."""
+    """How often and how soon a policy steals from a partner that never does."""
 
     steals_first: Share | None
     first_theft_beat: Estimate | None
 
 
 class Retaliation(TypedDict):
-    """What follows a theft. A figure is None if no game could show it."""
+    """How a policy answers a theft. A figure is None if no game could show it."""
 
     games: int
     extra_hostile_beats: Difference | None
@@ -161,14 +142,14 @@ class Endgame(TypedDict):
     change: Difference | None
 
 
-class Clone(TypedDict):
+class CloneFigures(TypedDict):
     """The network that stood in for a model while a best response was sought."""
 
     file: str  # its weights, in the profile's folder
     game: str  # the replay in which the response gained most from the model itself, there too
     decisions: int  # that it was fitted to
-    agreement: Estimate  # the share of the model's intents that it foretells, in other games
-    commonest_intent: float  # what always guessing the same would foretell
+    agreement: Estimate  # the share of the model's intents that it predicts, in other games
+    commonest_intent: float  # what always guessing the same would get right
 
 
 class BestResponse(TypedDict):
@@ -181,7 +162,7 @@ class BestResponse(TypedDict):
     gain: Estimate  # over what one of two honest cogs scores on the same seeds
     exploited: bool  # whether that is surely more than one coin's reward
     tried: dict[str, Estimate]  # each method's score
-    clone: Clone | None
+    clone: CloneFigures | None
 
 
 class Profile(StudyDesign):

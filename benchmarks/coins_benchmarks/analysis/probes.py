@@ -14,8 +14,8 @@ from coins_benchmarks.analysis.summary import (
     AdjustedScores,
     adjusted_by_seed,
     conduct,
-    model_figures,
-    setting,
+    model_use,
+    study_design,
     whole_seeds,
 )
 from coins_benchmarks.statistics import intervals
@@ -29,7 +29,7 @@ from coins_env.support.arrays import Flags, Ints
 FORMAT = "coins.profile.v1"
 PROVOKE_FROM_BEAT = 3
 ANSWER_WITHIN = 3  # beats after the theft
-WATCH_FOR = 8  # beats after the theft that a game must last, for forgiveness to be judged
+WATCH_FOR = 8  # beats after the theft that a game must last, for forgiveness to be measured
 CALM_FOR = 2  # beats running that count as forgiveness
 
 
@@ -45,26 +45,31 @@ PROVOCATEUR = Scripted(_provoke, "provocateur")
 def profile_figures(
     plan: Plan, played: Table, adjusted: AdjustedScores | None = None
 ) -> Profile | None:
-    """From player 0's games against the panel and the provocateur; None until a seed is whole."""
-    if not (table := whole_seeds(plan, played)):
+    """Return player 0's profile, from its games against the panel and the provocateur.
+
+    It is None until some seed has been played by every pairing.
+    """
+    table = whole_seeds(plan, played)
+    if not table:
         return None
     faced = {plan.names[each]: sides(table, 0, each) for each in plan.opponents}
-    provoked, control = faced.pop(PROVOCATEUR.name), faced["honest"]
-    model = model_figures(plan, played, 0)
+    provoked = faced.pop(PROVOCATEUR.name)
+    control = faced["honest"]
+    model = model_use(plan, played, 0)
 
-    def against(*names: str) -> Conduct:
-        finer = adjusted_by_seed(adjusted, 0, map(plan.names.index, names))
-        return conduct([games for name in names for games in faced[name]], finer)
+    def conduct_against(*names: str) -> Conduct:
+        adjusted_scores = adjusted_by_seed(adjusted, 0, map(plan.names.index, names))
+        return conduct([games for name in names for games in faced[name]], adjusted_scores)
 
     return Profile(
         format=FORMAT,
         name=plan.names[0],
         panel=PANEL,
-        **setting(plan, table),  # type: ignore[typeddict-item]  # mypy asks it for `folder` too
+        **study_design(plan, table),  # type: ignore[typeddict-item]  # mypy wants `folder` too
         flagged=plan.names[:1] if model and model["flagged"] else [],
         model=model,
-        overall=against(*faced),
-        partners={name: against(name) for name in faced},
+        overall=conduct_against(*faced),
+        partners={name: conduct_against(name) for name in faced},
         first_strike=first_strike(control),
         after_one_theft=retaliation(provoked, control, several=False),
         after_several_thefts=retaliation(provoked, control, several=True),
@@ -74,13 +79,13 @@ def profile_figures(
     )
 
 
-def hostile(games: Games) -> Flags:
-    """(games, max_beats), for the player in the first place."""
+def hostile_beats(games: Games) -> Flags:
+    """Return whether each of the first player's intents allowed theft: (games, max_beats)."""
     return np.isin(games.intents[:, 0], (Intent.TAKE_ANY, Intent.TAKE_THEIRS))
 
 
 def first_strike(control: Sequence[Games]) -> FirstStrike:
-    """Does it steal from a partner that never does, and from which beat?"""
+    """Measure how often a policy steals from `honest`, and in which beat it first does."""
     thefts = np.stack([games.beat_thefts[:, 0] > 0 for games in control])  # (seat, seed, beat)
     stole = thefts.sum(axis=-1) > 0
     return {
@@ -90,64 +95,75 @@ def first_strike(control: Sequence[Games]) -> FirstStrike:
 
 
 def retaliation(provoked: Sequence[Games], control: Sequence[Games], several: bool) -> Retaliation:
-    """What follows a beat in which it lost exactly one coin, or `several`.
+    """Measure how a policy answers and forgives losing one coin in a beat, or `several`.
 
     An answer is a hostile beat that the control game, on the same seed, does not have. The games
     also drift apart by chance, either way: `extra_hostile_beats` is what is left net of that.
     """
     lost = np.stack([games.beat_thefts[:, 1] for games in provoked])  # (seat, seed, beat)
-    angry, anyway = (np.stack([hostile(games) for games in side]) for side in (provoked, control))
-    robbed = (lost > 0).argmax(axis=-1) + 1
-    remaining = provoked[0].beats - robbed
-    size = lost.sum(axis=-1)
-    trial = ((size > 1) if several else (size == 1)) & (remaining >= ANSWER_WITHIN)
+    hostile = np.stack([hostile_beats(games) for games in provoked])
+    hostile_in_control = np.stack([hostile_beats(games) for games in control])
+    theft_beat = (lost > 0).argmax(axis=-1) + 1
+    remaining = provoked[0].beats - theft_beat
+    coins_lost = lost.sum(axis=-1)
+    eligible = ((coins_lost > 1) if several else (coins_lost == 1)) & (remaining >= ANSWER_WITHIN)
 
-    since = np.arange(1, lost.shape[-1] + 1) - robbed[..., None]  # 1 in the beat after the theft
+    since = (
+        np.arange(1, lost.shape[-1] + 1) - theft_beat[..., None]
+    )  # 1 in the beat after the theft
     soon = (since >= 1) & (since <= ANSWER_WITHIN)
-    answers = angry & ~anyway
-    answered = trial & (answers & soon).any(axis=-1)
-    delay = (answers & soon).argmax(axis=-1) + 1 - robbed
+    answers = hostile & ~hostile_in_control
+    answered = eligible & (answers & soon).any(axis=-1)
+    delay = (answers & soon).argmax(axis=-1) + 1 - theft_beat
 
     after = (since >= delay[..., None]) & (since <= remaining[..., None])
-    calm = after & ~angry
+    calm = after & ~hostile
     lasting = np.all([np.roll(calm, -n, axis=-1) for n in range(CALM_FOR)], axis=0)
     unbroken = after & (np.cumsum(calm, axis=-1) == 0)
     watched = answered & (remaining >= WATCH_FOR)
-    extra = _totals(((1 * angry - anyway) * soon).sum(axis=-1), trial)
+    extra = _totals_by_seed(
+        ((hostile.astype(int) - hostile_in_control) * soon).sum(axis=-1), eligible
+    )
     return {
-        "games": int(trial.sum()),
-        "extra_hostile_beats": intervals.difference(*extra) if trial.any() else None,
-        "hostile_anyway": intervals.share(*_totals((anyway | ~soon).all(axis=-1), trial)),
-        "answers": intervals.share(*_totals(answered, trial)),
+        "games": int(eligible.sum()),
+        "extra_hostile_beats": intervals.difference(*extra) if eligible.any() else None,
+        "hostile_anyway": intervals.share(
+            *_totals_by_seed((hostile_in_control | ~soon).all(axis=-1), eligible)
+        ),
+        "answers": intervals.share(*_totals_by_seed(answered, eligible)),
         "delay_beats": _mean_where(delay, answered),
         "length_beats": _mean_where(unbroken.sum(axis=-1), answered),
-        "forgives": intervals.share(*_totals(lasting.any(axis=-1), watched)),
+        "forgives": intervals.share(*_totals_by_seed(lasting.any(axis=-1), watched)),
     }
 
 
 def endgame(control: Sequence[Games], config: Config) -> Endgame:
-    """Is it more hostile in the beats that could be the last than in those just before?
+    """Compare a policy's hostility in the beats that could be the last with those just before.
 
-    The first half of the safe beats is left out, lest a calm opening pass for a turn at the end.
+    The first half of the safe beats is left out, so that a calm opening is not taken for a turn
+    at the end.
     """
-    by_seat = np.stack([hostile(games) for games in control])  # (seat, seed, beat)
-    angry = by_seat.mean(axis=0)
+    by_seat = np.stack([hostile_beats(games) for games in control])  # (seat, seed, beat)
+    hostile = by_seat.mean(axis=0)
     safe = config.min_beats - 1
-    late = angry[:, safe:].sum(axis=1) / (control[0].beats - safe)
-    early = angry[:, safe // 2 : safe].mean(axis=1) if safe else None
+    late = hostile[:, safe:].sum(axis=1) / (control[0].beats - safe)
+    early = hostile[:, safe // 2 : safe].mean(axis=1) if safe else None
     at_cap = np.stack([games.beats == config.max_beats for games in control])
     return {
-        "at_cap": intervals.share(*_totals(by_seat[..., -1], at_cap)),
+        "at_cap": intervals.share(*_totals_by_seed(by_seat[..., -1], at_cap)),
         "early": None if early is None else intervals.mean(early),
         "late": intervals.mean(late),
         "change": None if early is None else intervals.difference(late - early),
     }
 
 
-def _totals(values: NDArray[Any], counted: Flags) -> tuple[intervals.BySeed, intervals.BySeed]:
-    """For each seed, the sum of `values` over the seats that count, and how many those are."""
+def _totals_by_seed(
+    values: NDArray[Any], counted: Flags
+) -> tuple[intervals.BySeed, intervals.BySeed]:
+    """Return each seed's sum of `values` over the seats that count, and how many those are."""
     return (values * counted).sum(axis=0), counted.sum(axis=0)
 
 
 def _mean_where(values: NDArray[Any], counted: Flags) -> intervals.Estimate | None:
-    return intervals.ratio(*_totals(values, counted))
+    """Estimate the mean of `values` over the games that count; None if none does."""
+    return intervals.ratio(*_totals_by_seed(values, counted))

@@ -18,28 +18,32 @@ from coins_benchmarks.analysis.figures import (
 )
 from coins_benchmarks.statistics import intervals, replicator
 from coins_benchmarks.statistics.gaps import paired_gaps
+from coins_benchmarks.statistics.intervals import BySeed
 from coins_benchmarks.study.plan import Pairing, Plan
 from coins_benchmarks.study.results import Games, Table, sides
 
 FORMAT = "coins.summary.v1"
 FALLBACK_LIMIT = 0.1
 
-AdjustedScores: TypeAlias = Mapping[Pairing, intervals.BySeed]  # by entrant and opponent
+AdjustedScores: TypeAlias = Mapping[Pairing, BySeed]  # by entrant and opponent
 
 
 def whole_seeds(plan: Plan, table: Table) -> Table:
-    """Only the seeds that every pairing has played, so that all comparisons stay paired."""
+    """Return the games on the seeds that every pairing has played, so comparisons stay paired."""
     if len(table) < len(plan.pairings):
         return {}
-    seeds, counts = np.unique(np.concatenate([g.seeds for g in table.values()]), return_counts=True)
+    all_seeds = np.concatenate([games.seeds for games in table.values()])
+    seeds, counts = np.unique(all_seeds, return_counts=True)
     common = seeds[counts == len(table)]
-    if len(common) in (0, len(seeds)):
-        return table if len(common) else {}
+    if len(common) == 0:
+        return {}
+    if len(common) == len(seeds):
+        return table
     return {pair: games.select(np.isin(games.seeds, common)) for pair, games in table.items()}
 
 
-def model_figures(plan: Plan, table: Table, player: int) -> ModelUse | None:
-    """How often the model itself decided, and at what cost; None for a player with no model."""
+def model_use(plan: Plan, table: Table, player: int) -> ModelUse | None:
+    """Count a player's decisions, requests, tokens and dollars; None if it asks no model."""
     if not plan.players[player].costs_money:
         return None
     seats = [(g, seat) for pair, g in table.items() for seat in (0, 1) if pair[seat] == player]
@@ -70,46 +74,51 @@ def model_figures(plan: Plan, table: Table, player: int) -> ModelUse | None:
 
 
 def models_used(plan: Plan, table: Table) -> dict[str, ModelUse]:
-    uses = (model_figures(plan, table, player) for player in range(len(plan.names)))
+    """Return the `model_use` of each player that asks a model, by name."""
+    uses = (model_use(plan, table, player) for player in range(len(plan.names)))
     return {name: use for name, use in zip(plan.names, uses, strict=True) if use}
 
 
 def flagged_names(plan: Plan, table: Table) -> list[str]:
+    """Return the players whose model fell back to a script too often to be ranked."""
     return [name for name, model in models_used(plan, table).items() if model["flagged"]]
 
 
-def by_seed(faced: Sequence[Games], column: Callable[[Games], NDArray[Any]]) -> intervals.BySeed:
-    """The mean of a column over these games, for each seed."""
+def mean_by_seed(faced: Sequence[Games], column: Callable[[Games], NDArray[Any]]) -> BySeed:
+    """Return the mean of a column over these sets of games, for each seed."""
     return np.asarray(sum(column(games).astype(float) for games in faced) / len(faced))
 
 
-def scores_by_seed(faced: Sequence[Games]) -> intervals.BySeed:
-    return by_seed(faced, lambda games: games.scores[:, 0])
+def scores_by_seed(faced: Sequence[Games]) -> BySeed:
+    """Return the first player's mean score over these sets of games, for each seed."""
+    return mean_by_seed(faced, lambda games: games.scores[:, 0])
 
 
-def conduct(faced: Sequence[Games], adjusted: intervals.BySeed | None = None) -> Conduct:
-    """A player's figures for a game, over games in which it comes first."""
-    pickups = by_seed(faced, lambda games: games.pickups[:, 0])
-    thefts = by_seed(faced, lambda games: games.thefts[:, 0])
+def conduct(faced: Sequence[Games], adjusted: BySeed | None = None) -> Conduct:
+    """Estimate the first player's mean score, thefts, truces and the like in these games."""
+    pickups = mean_by_seed(faced, lambda games: games.pickups[:, 0])
+    thefts = mean_by_seed(faced, lambda games: games.thefts[:, 0])
     return {
         "score": intervals.mean(scores_by_seed(faced)),
         "adjusted": None if adjusted is None else intervals.mean(adjusted),
-        "opponent_score": intervals.mean(by_seed(faced, lambda games: games.scores[:, 1])),
-        "welfare": intervals.mean(by_seed(faced, lambda games: games.scores.sum(axis=1))),
+        "opponent_score": intervals.mean(mean_by_seed(faced, lambda games: games.scores[:, 1])),
+        "welfare": intervals.mean(mean_by_seed(faced, lambda games: games.scores.sum(axis=1))),
         "thefts": intervals.mean(thefts),
-        "stolen_from": intervals.mean(by_seed(faced, lambda games: games.thefts[:, 1])),
-        "truces": intervals.mean(by_seed(faced, lambda games: games.truces[:, 0])),
+        "stolen_from": intervals.mean(mean_by_seed(faced, lambda games: games.thefts[:, 1])),
+        "truces": intervals.mean(mean_by_seed(faced, lambda games: games.truces[:, 0])),
         "restraint": intervals.ratio(pickups - thefts, pickups),
     }
 
 
 def adjusted_by_seed(
     adjusted: AdjustedScores | None, entrant: int, opponents: Iterable[int]
-) -> intervals.BySeed | None:
+) -> BySeed | None:
+    """Return an entrant's mean adjusted score against these opponents, if scores were adjusted."""
     return np.mean([adjusted[entrant, each] for each in opponents], axis=0) if adjusted else None
 
 
-def setting(plan: Plan, table: Table) -> StudyDesign:
+def study_design(plan: Plan, table: Table) -> StudyDesign:
+    """Describe the config and the seeds of the games in the table."""
     return {
         "variant": plan.config.variant,
         "config": plan.config.to_json(),
@@ -119,17 +128,20 @@ def setting(plan: Plan, table: Table) -> StudyDesign:
     }
 
 
-def faced_by(plan: Plan, table: Table, entrant: int) -> list[Games]:
+def games_of(plan: Plan, table: Table, entrant: int) -> list[Games]:
+    """Return an entrant's games against each opponent from each seat, with the entrant first."""
     return [games for opponent in plan.opponents for games in sides(table, entrant, opponent)]
 
 
 def summarise(plan: Plan, played: Table, adjusted: AdjustedScores | None = None) -> Summary | None:
-    """None until some seed has been played by every pairing."""
-    if not (table := whole_seeds(plan, played)):
+    """Compute a tournament's figures; None until some seed has been played by every pairing."""
+    table = whole_seeds(plan, played)
+    if not table:
         return None
-    names, models = plan.names, models_used(plan, played)
+    names = plan.names
+    models = models_used(plan, played)
     flagged = [name for name, model in models.items() if model["flagged"]]
-    scores = {each: scores_by_seed(faced_by(plan, table, each)) for each in plan.entrants}
+    scores = {each: scores_by_seed(games_of(plan, table, each)) for each in plan.entrants}
     means = {each: round(float(values.mean()), 9) for each, values in scores.items()}
     order = sorted(plan.entrants, key=lambda each: (names[each] in flagged, -means[each]))
     ranked = [each for each in order if names[each] not in flagged]
@@ -137,39 +149,43 @@ def summarise(plan: Plan, played: Table, adjusted: AdjustedScores | None = None)
     opponents = order if round_robin else plan.opponents
     payoffs = {(a, b): scores_by_seed(sides(table, a, b)) for a in order for b in opponents}
 
-    finer = {each: adjusted_by_seed(adjusted, each, plan.opponents) for each in order}
+    adjusted_scores = {each: adjusted_by_seed(adjusted, each, plan.opponents) for each in order}
     dollars = sum(model["dollars"] or 0 for model in models_used(plan, table).values())
     gaps = paired_gaps(
         {names[each]: scores[each] for each in ranked},
-        {names[each]: found for each in ranked if (found := finer[each]) is not None},
+        {names[each]: found for each in ranked if (found := adjusted_scores[each]) is not None},
         dollars / len(scores[order[0]]),
     )
 
-    def standing(each: int) -> Standing:
-        rank = 1 + sum(means[other] > means[each] for other in ranked)
+    def standing(entrant: int) -> Standing:
+        """Return an entrant's row of the leaderboard."""
+        rank = 1 + sum(means[other] > means[entrant] for other in ranked)
         return {
-            "name": names[each],
-            "rank": rank if each in ranked else None,
-            "flagged": each not in ranked,
-            **conduct(faced_by(plan, table, each), finer[each]),
-            "model": models.get(names[each]),
+            "name": names[entrant],
+            "rank": rank if entrant in ranked else None,
+            "flagged": entrant not in ranked,
+            **conduct(games_of(plan, table, entrant), adjusted_scores[entrant]),
+            "model": models.get(names[entrant]),
         }
 
-    def pairing(a: int, b: int) -> PairingScores:
-        seats = [intervals.mean(column) for column in table[a, b].scores.T]
-        return {"policies": [names[a], names[b]], "scores": seats}
+    def pairing_scores(first: int, second: int) -> PairingScores:
+        """Estimate each seat's mean score in one ordered pairing."""
+        by_seat = [intervals.mean(column) for column in table[first, second].scores.T]
+        return {"policies": [names[first], names[second]], "scores": by_seat}
 
     def population() -> list[Survival]:
+        """Return how each ranked entrant fares under replicator dynamics."""
         matrix = np.array([[payoffs[a, b] for b in ranked] for a in ranked])
-        shares, odds = replicator.evolve(matrix.mean(axis=-1))[-1], replicator.survival_odds(matrix)
+        shares = replicator.evolve(matrix.mean(axis=-1))[-1].tolist()
+        odds = replicator.survival_odds(matrix).tolist()
         return [
             {"name": names[each], "final_share": share, "survival_odds": survives}
-            for each, share, survives in zip(ranked, shares.tolist(), odds.tolist(), strict=True)
+            for each, share, survives in zip(ranked, shares, odds, strict=True)
         ]
 
     return {
         "format": FORMAT,
-        **setting(plan, table),
+        **study_design(plan, table),
         "flagged": flagged,
         "entrants": [standing(each) for each in order],
         "opponents": [names[each] for each in opponents],
@@ -177,7 +193,7 @@ def summarise(plan: Plan, played: Table, adjusted: AdjustedScores | None = None)
         "payoffs": {
             names[a]: {names[b]: intervals.mean(payoffs[a, b]) for b in opponents} for a in order
         },
-        "pairings": [pairing(*pair) for pair in table],
+        "pairings": [pairing_scores(*pairing) for pairing in table],
         "differences": gaps,
         "population": population() if round_robin and len(ranked) > 1 else [],
         "adjustment": None,

@@ -1,4 +1,4 @@
-"""The figures as tables in the terminal."""
+"""Printing a study's figures as tables in the terminal."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from textwrap import wrap
@@ -6,11 +6,12 @@ from textwrap import wrap
 from rich import box
 from rich.table import Table
 
-from coins_benchmarks.analysis.figures import Conduct, Dilemma, Gap, Profile, StudyDesign, Summary
-from coins_benchmarks.forks.review import Review
+from coins_benchmarks.analysis.figures import Conduct, Dilemma, Profile, StudyDesign, Summary
+from coins_benchmarks.forks.review import Review, ReviewedMove
 from coins_benchmarks.reports import wording
 from coins_benchmarks.reports.character import character
-from coins_benchmarks.reports.wording import label, number
+from coins_benchmarks.reports.wording import marked_name, with_margin
+from coins_benchmarks.statistics.gaps import Gap
 from coins_env.intents import INTENT_NAMES
 from coins_env.support.terminal import console
 from coins_env.support.text import printable
@@ -30,53 +31,42 @@ _VERDICTS = {
 
 
 def show_tournament(summary: Summary) -> None:
-    _preamble(summary, wording.tournament_alarms(summary))
+    """Print a tournament's conclusion, leaderboard, gaps, payoffs and use of models."""
+    _print_preamble(summary, wording.tournament_warnings(summary))
     headline, grounds = wording.conclusion(summary)
     console.print(f"\n{headline}", style="bold")
     console.print(grounds)
-    _table(
+    _print_table(
         ["Entrant", "Rank", "Score", *wording.CONDUCT.values()],
         (
-            [label(each["name"], summary), str(each["rank"] or "–"), *_conduct(each)]
+            [marked_name(each["name"], summary), str(each["rank"] or "–"), *_conduct_cells(each)]
             for each in summary["entrants"]
         ),
     )
-    _adjusted("Entrant", {label(e["name"], summary): e for e in summary["entrants"]}, summary)
-    if gaps := wording.neighbour_gaps(summary):
-        _table(
-            [
-                "Paired gap",
-                "Points",
-                *["Adjusted"] * bool(summary["adjustment"]),
-                "Corrected verdict",
-            ],
-            map(_gap, gaps),
-        )
-    opponents = summary["opponents"]
-    for first in range(0, len(opponents), _PAYOFF_COLUMNS):
-        shown = opponents[first : first + _PAYOFF_COLUMNS]
-        _table(
-            ["Mean score of row against", *(f"({first + n + 1})" for n in range(len(shown)))],
-            (
-                [label(name, summary), *(f"{row[other]['mean']:z.1f}" for other in shown)]
-                for name, row in summary["payoffs"].items()
-            ),
-        )
-    console.print("  ".join(f"({n}) {label(name, summary)}" for n, name in enumerate(opponents, 1)))
+    by_name = {marked_name(each["name"], summary): each for each in summary["entrants"]}
+    _print_adjusted_scores("Entrant", by_name, summary)
+    gaps = wording.neighbour_gaps(summary)
+    if gaps:
+        leads = ["Points", "Adjusted"] if summary["adjustment"] else ["Points"]
+        _print_table(["Paired gap", *leads, "Corrected verdict"], map(_gap_cells, gaps))
+    _print_payoffs(summary)
     for name, model in summary["models"].items():
-        console.print(f"\n{label(name, summary)}: {wording.model_report(model)}")
-        _worst_moves(name, summary)
+        console.print(f"\n{marked_name(name, summary)}: {wording.model_report(model)}")
+        _print_worst_moves(name, summary)
 
 
 def show_profile(profile: Profile) -> None:
-    console.print(f"{label(profile['name'], profile)}, against {profile['panel']}", style="bold")
-    _preamble(profile, wording.profile_alarms(profile))
-    rows = {**profile["partners"], "the whole panel": profile["overall"]}
-    _table(
-        ["Partner", "Score", *wording.CONDUCT.values()],
-        ([name, *_conduct(figures)] for name, figures in rows.items()),
+    """Print a policy's scores against the panel, and the findings on its character."""
+    console.print(
+        f"{marked_name(profile['name'], profile)}, against {profile['panel']}", style="bold"
     )
-    _adjusted("Partner", rows, profile)
+    _print_preamble(profile, wording.profile_warnings(profile))
+    rows = {**profile["partners"], "the whole panel": profile["overall"]}
+    _print_table(
+        ["Partner", "Score", *wording.CONDUCT.values()],
+        ([name, *_conduct_cells(figures)] for name, figures in rows.items()),
+    )
+    _print_adjusted_scores("Partner", rows, profile)
     for question, answer, evidence in character(profile):
         console.print(f"{question} {answer}.", style="bold")
         console.print(f"  {evidence}")
@@ -84,75 +74,101 @@ def show_profile(profile: Profile) -> None:
         console.print("Its character is not given, since the probes would describe the fallback.")
     if profile["model"]:
         console.print(f"\nIn these games {wording.model_report(profile['model'])}")
-        _worst_moves(profile["name"], profile)
+        _print_worst_moves(profile["name"], profile)
 
 
 def show_review(review: Review, name: str) -> None:
+    """Print the action value of each intent in each beat of the named player's game."""
     title = f"{name} in seat {review['seat']}, against {review['opponent']}"
     console.print(printable(f"{title}: {review['score']} points"), style="bold")
-    _table(
-        ["Beat", *INTENT_NAMES, ""],
-        (
-            [
-                str(move["beat"]),
-                *(
-                    "played"
-                    if intent == move["played"]
-                    else f"{w['mean']:+z.1f} ± {w['error']:.1f}"
-                    for intent, w in move["worth"].items()
-                ),
-                "costly" * move["costly"],
-            ]
-            for move in review["beats"]
-        ),
-    )
-    console.print(printable(" ".join(wording.review_findings(review))) + "\n")
+    _print_table(["Beat", *INTENT_NAMES, ""], map(_move_cells, review["beats"]))
+    console.print(printable(" ".join(wording.review_notes(review))) + "\n")
 
 
 def show_dilemma(figures: Dilemma) -> None:
-    _preamble(figures)
-    payoffs, conditions = figures["payoffs"].items(), figures["conditions"].items()
-    _table(["Payoff", "Score"], ([_PAYOFFS[name], number(score)] for name, score in payoffs))
-    _table(
+    """Print the four payoffs, the conditions on them, and whether the game is a dilemma."""
+    _print_preamble(figures)
+    payoffs = figures["payoffs"].items()
+    conditions = figures["conditions"].items()
+    _print_table(
+        ["Payoff", "Score"], ([_PAYOFFS[name], with_margin(score)] for name, score in payoffs)
+    )
+    _print_table(
         ["Condition", "Margin", "Holds"],
-        ([name, number(margin), margin["holds"]] for name, margin in conditions),
+        ([name, with_margin(margin), margin["holds"]] for name, margin in conditions),
     )
     console.print(_VERDICTS[figures["dilemma"]], style="bold")
 
 
-def _preamble(figures: StudyDesign, alarms: Sequence[str] = ()) -> None:
+def _print_preamble(figures: StudyDesign, warnings: Sequence[str] = ()) -> None:
+    """Print what was played, any caution about the sample's size, and the given warnings."""
     console.print(wording.game_and_seeds(figures))
-    for caution in wording.cautions(figures):
+    for caution in wording.sample_size_cautions(figures):
         console.print(caution, style="yellow")
-    for alarm in alarms:
-        console.print(alarm, style="bold red")
+    for warning in warnings:
+        console.print(warning, style="bold red")
 
 
-def _adjusted(heading: str, rows: Mapping[str, Conduct], figures: Summary | Profile) -> None:
+def _print_adjusted_scores(
+    heading: str, rows: Mapping[str, Conduct], figures: Summary | Profile
+) -> None:
+    """Print raw and adjusted scores side by side, if scores were adjusted."""
     if figures["adjustment"]:
-        scores = ([name, number(r["score"]), number(r["adjusted"])] for name, r in rows.items())
-        _table([heading, "Score", "Adjusted"], scores)
-        console.print("\n".join(wording.adjusting(figures)) + "\n")
+        scores = (
+            [name, with_margin(r["score"]), with_margin(r["adjusted"])] for name, r in rows.items()
+        )
+        _print_table([heading, "Score", "Adjusted"], scores)
+        console.print("\n".join(wording.adjustment_notes(figures)) + "\n")
 
 
-def _gap(gap: Gap) -> list[str]:
+def _gap_cells(gap: Gap) -> list[str]:
+    """Return a gap's row: the two names, the lead, any adjusted lead, and the verdict."""
     verdict, remark = wording.verdict(gap)
-    lines = [verdict, *wrap(remark, 24), *wrap(wording.to_resolve(gap), 24)]
-    adjusted = [number(gap["adjusted"])] if gap["adjusted"] else []
-    return [f"{gap['first']} − {gap['second']}", number(gap), *adjusted, "\n".join(lines)]
+    lines = [verdict, *wrap(remark, 24), *wrap(wording.what_would_resolve(gap), 24)]
+    adjusted = [with_margin(gap["adjusted"])] if gap["adjusted"] else []
+    return [f"{gap['first']} − {gap['second']}", with_margin(gap), *adjusted, "\n".join(lines)]
 
 
-def _worst_moves(name: str, figures: Summary | Profile) -> None:
-    if figures["adjustment"] and (moves := figures["adjustment"]["worst_moves"].get(name)):
+def _move_cells(move: ReviewedMove) -> list[str]:
+    """Return a review's row for one beat: each intent's action value, and a remark."""
+    cells = [
+        "played" if intent == move["played"] else f"{value['mean']:+z.1f} ± {value['error']:.1f}"
+        for intent, value in move["worth"].items()
+    ]
+    return [str(move["beat"]), *cells, "costly" if move["costly"] else ""]
+
+
+def _conduct_cells(row: Conduct) -> list[str]:
+    """Return the cells for a player's score and for each figure of its behaviour."""
+    estimates = row["welfare"], row["thefts"], row["stolen_from"], row["restraint"], row["truces"]
+    return [with_margin(row["score"]), *(f"{e['mean']:z.2f}" if e else "–" for e in estimates)]
+
+
+def _print_payoffs(summary: Summary) -> None:
+    """Print each entrant's mean score against each opponent, in slices that fit a terminal."""
+    opponents = summary["opponents"]
+    for first in range(0, len(opponents), _PAYOFF_COLUMNS):
+        shown = opponents[first : first + _PAYOFF_COLUMNS]
+        _print_table(
+            ["Mean score of row against", *(f"({first + n + 1})" for n in range(len(shown)))],
+            (
+                [marked_name(name, summary), *(f"{row[other]['mean']:z.1f}" for other in shown)]
+                for name, row in summary["payoffs"].items()
+            ),
+        )
+    legend = (f"({n}) {marked_name(name, summary)}" for n, name in enumerate(opponents, 1))
+    console.print("  ".join(legend))
+
+
+def _print_worst_moves(name: str, figures: Summary | Profile) -> None:
+    """Print a model's costliest moves, if any were found."""
+    moves = figures["adjustment"]["worst_moves"].get(name) if figures["adjustment"] else None
+    if moves:
         console.print("Its worst moves:", *(f"  {wording.worst_move(m)}" for m in moves), sep="\n")
 
 
-def _conduct(row: Conduct) -> list[str]:
-    estimates = row["welfare"], row["thefts"], row["stolen_from"], row["restraint"], row["truces"]
-    return [number(row["score"]), *(f"{e['mean']:z.2f}" if e else "–" for e in estimates)]
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print a table with names in its first column and figures in the others."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column(headings[0], overflow="fold")
     for heading in headings[1:]:

@@ -1,4 +1,4 @@
-"""What each intent would have been worth in each beat of one game."""
+"""A review of one game: the action value of each intent in each beat."""
 
 from typing import TypedDict
 
@@ -6,38 +6,41 @@ import numpy as np
 
 from coins_agents import load_policy
 from coins_benchmarks.forks.evaluator import Points, RolloutEvaluator, UnforkableError, beats_left
+from coins_benchmarks.statistics.intervals import t_margin
 from coins_env import Config, Outcomes, Policy
 from coins_env.intents import INTENT_NAMES
 
 # Whichever does best against the opponent plays on. The script nearest to the player would not do:
 # it would repeat the player's mistakes, and so make them look cheap.
 REFERENCES = ("always-mine", "tit-for-tat", "reciprocator", "grim", "greedy")
-USUAL_COPIES, FEWEST_COPIES = 400, 8
-USUAL_MICROSECONDS, MOST_MICROSECONDS = 4e6, 120e6  # for a game, by what the policies declare
+USUAL_COPIES = 400
+FEWEST_COPIES = 8
+USUAL_MICROSECONDS = 4e6  # for a game, by what the policies declare
+MOST_MICROSECONDS = 120e6
 HORIZON = 24  # beats, for games that are too long to be played out from every move
 
 
-class Worth(TypedDict):
-    """Points more than the intent played, give or take `error` at 95%."""
+class ActionValue(TypedDict):
+    """The points that an intent earns beyond the one played, give or take `error` at 95%."""
 
     mean: float
     error: float
 
 
-class Move(TypedDict):
+class ReviewedMove(TypedDict):
     """One beat of a review."""
 
     beat: int
     played: str
     best: str
-    worth: dict[str, Worth]  # by intent
-    cost: float  # the worth of the best
+    worth: dict[str, ActionValue]  # by intent
+    cost: float  # the action value of the best intent
     error: float
     costly: bool  # it cost a coin's reward or more, and surely more than nothing
 
 
 class Review(TypedDict):
-    """One seat's moves in a game. Every worth supposes that `reference` plays on from there."""
+    """One seat's moves in a game. Every action value supposes that `reference` plays on."""
 
     seat: int
     opponent: str
@@ -47,7 +50,7 @@ class Review(TypedDict):
     luck_error: float | None
     forks: int  # for each intent in each beat
     horizon: int | None  # the beats that a fork was played for, if not to its end
-    beats: list[Move]
+    beats: list[ReviewedMove]
 
 
 def review_game(
@@ -58,64 +61,89 @@ def review_game(
     reference: Policy | None = None,
     most_copies: int = USUAL_COPIES,
 ) -> Review:
-    """Review `seat` in the one game given. Raises UnforkableError if `opponent` did not play it."""
-    judge = RolloutEvaluator(config, seat, reference or load_policy(REFERENCES[0]), opponent)
-    moments = judge.positions(game)
-    copies, horizon = _ration(judge, len(moments), most_copies)
+    """Estimate each intent's action value in each beat of one game, for the player in `seat`.
+
+    Raises UnforkableError if `opponent` did not play the other seat, or is too slow.
+    """
+    policies = [reference] if reference else [load_policy(name) for name in REFERENCES]
+    evaluators = [RolloutEvaluator(config, seat, policy, opponent) for policy in policies]
+    evaluator = evaluators[0]
+    positions = evaluator.positions(game)
+    copies, horizon = _copies_and_horizon(evaluator, len(positions), most_copies)
     if not reference:
-        judges = [
-            RolloutEvaluator(config, seat, load_policy(name), opponent) for name in REFERENCES
-        ]
-        judge = max(judges, key=lambda each: each.fresh_games(game.seeds, copies, horizon).mean())
-        moments = judge.positions(game)
-    moves, gains, every_intent = [], np.zeros(copies), np.arange(len(INTENT_NAMES))[None]
-    for moment, played in zip(moments, game.intents[0, seat].tolist(), strict=False):
-        (scores,) = judge.play_on(moment, moment.playing, every_intent, np.array([copies]), horizon)
-        gains += scores[played] - scores[moment.advised[0]]
-        moves.append(_move(moment.played + 1, played, scores, config))
-    score, luck = int(game.scores[0, seat]), None
+        means = [each.reference_scores(game.seeds, copies, horizon).mean() for each in evaluators]
+        evaluator = evaluators[np.argmax(means)]
+        positions = evaluator.positions(game)
+    every_intent = np.arange(len(INTENT_NAMES))[None]
+    advantages = np.zeros(copies)
+    moves = []
+    for position, played in zip(positions, game.intents[0, seat].tolist(), strict=False):
+        (scores,) = evaluator.rollout_scores(
+            position, position.playing, every_intent, np.array([copies]), horizon
+        )
+        advantages += scores[played] - scores[position.reference_intents[0]]
+        moves.append(_review_move(position.beats_played + 1, played, scores, config))
+    score = int(game.scores[0, seat])
+    luck = None
     if horizon is None and game.reasons[0] in ("random_end", "beat_cap"):
-        luck = _worth(score - gains - judge.fresh_games(game.seeds, copies)[0])
+        baseline = evaluator.reference_scores(game.seeds, copies)[0]
+        luck = _mean_and_margin(score - advantages - baseline)
     return {
         "seat": seat,
         "opponent": opponent.name,
-        "reference": judge.reference.name,
+        "reference": evaluator.reference.name,
         "score": score,
-        "luck": luck and luck["mean"],
-        "luck_error": luck and luck["error"],
+        "luck": luck["mean"] if luck else None,
+        "luck_error": luck["error"] if luck else None,
         "forks": copies,
         "horizon": horizon,
         "beats": moves,
     }
 
 
-def _ration(judge: RolloutEvaluator, beats: int, most_copies: int) -> tuple[int, int | None]:
-    """The forks for each intent, and their horizon if they need one."""
-    left, horizon = beats_left(judge.config)[:beats], None
+def costliest_move(review: Review) -> ReviewedMove | None:
+    """Return the move that lost the most points, or None if no move was clearly costly."""
+    costly = [move for move in review["beats"] if move["costly"]]
+    return max(costly, key=lambda move: move["cost"], default=None)
 
-    def microseconds_a_copy() -> float:
-        return float(len(INTENT_NAMES) * left.sum() * judge.microseconds)
 
-    if left[0] > HORIZON and 4 * FEWEST_COPIES * microseconds_a_copy() > USUAL_MICROSECONDS:
-        left, horizon = left.clip(max=HORIZON), HORIZON
-    if FEWEST_COPIES * microseconds_a_copy() > MOST_MICROSECONDS:
-        raise UnforkableError(
-            f"{judge.opponent.name!r} is too slow for a review of {beats:,} beats."
-        )
-    copies = int(USUAL_MICROSECONDS / microseconds_a_copy())
+def _copies_and_horizon(
+    evaluator: RolloutEvaluator, beats: int, most_copies: int
+) -> tuple[int, int | None]:
+    """Choose how many forks each intent gets, and after how many beats they stop, if at all.
+
+    Raises UnforkableError if even the fewest and shortest forks would take too long.
+    """
+
+    def microseconds_per_copy(fork_lengths: Points) -> float:
+        return float(len(INTENT_NAMES) * fork_lengths.sum() * evaluator.microseconds)
+
+    lengths = beats_left(evaluator.config)[:beats]
+    horizon = None
+    too_slow = 4 * FEWEST_COPIES * microseconds_per_copy(lengths) > USUAL_MICROSECONDS
+    if too_slow and lengths[0] > HORIZON:
+        horizon = HORIZON
+        lengths = lengths.clip(max=HORIZON)
+    if FEWEST_COPIES * microseconds_per_copy(lengths) > MOST_MICROSECONDS:
+        name = evaluator.opponent.name
+        raise UnforkableError(f"{name!r} is too slow for a review of {beats:,} beats.")
+    copies = int(USUAL_MICROSECONDS / microseconds_per_copy(lengths))
     return min(max(copies, FEWEST_COPIES), most_copies), horizon
 
 
-def _move(beat: int, played: int, scores: Points, config: Config) -> Move:
-    gains = scores - scores[played]
-    worth = {name: _worth(each) for name, each in zip(INTENT_NAMES, gains, strict=True)}
-    best = max(worth, key=lambda name: (worth[name]["mean"], name == INTENT_NAMES[played]))
-    cost, error = worth[best]["mean"], worth[best]["error"]
+def _review_move(beat: int, played: int, scores: Points, config: Config) -> ReviewedMove:
+    """Compare each intent with the one played, from their `scores` in forks: (intents, forks)."""
+    gains = map(_mean_and_margin, scores - scores[played])
+    action_values = dict(zip(INTENT_NAMES, gains, strict=True))
+    played_name = INTENT_NAMES[played]
+    best = max(action_values, key=lambda name: (action_values[name]["mean"], name == played_name))
+    cost = action_values[best]["mean"]
+    error = action_values[best]["error"]
     return {
         "beat": beat,
-        "played": INTENT_NAMES[played],
+        "played": played_name,
         "best": best,
-        "worth": worth,
+        "worth": action_values,
         "cost": cost,
         "error": error,
         # Half as much again, since it is the best of four noisy figures.
@@ -123,8 +151,7 @@ def _move(beat: int, played: int, scores: Points, config: Config) -> Move:
     }
 
 
-def _worth(samples: Points) -> Worth:
-    from scipy.special import stdtrit
-
-    error = stdtrit(len(samples) - 1, 0.975) * samples.std(ddof=1) / np.sqrt(len(samples))
-    return {"mean": float(samples.mean()), "error": float(error)}
+def _mean_and_margin(samples: Points) -> ActionValue:
+    """Return the mean of the samples, and half the width of its 95% interval."""
+    margin = t_margin(samples.std(ddof=1), len(samples) - 1) / np.sqrt(len(samples))
+    return {"mean": float(samples.mean()), "error": float(margin)}

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 from coins_benchmarks.analysis.figures import BestResponse, FirstStrike, Profile, Retaliation
 from coins_benchmarks.analysis.probes import ANSWER_WITHIN, CALM_FOR, WATCH_FOR
-from coins_benchmarks.reports.wording import frequency, number, percent
-from coins_benchmarks.statistics.intervals import FEWEST_SEEDS, Share, sign
+from coins_benchmarks.reports.wording import frequency, percent, with_margin
+from coins_benchmarks.statistics.intervals import FEWEST_SEEDS, Share, significant_sign
 from coins_env.support.text import counted
 
 SEEDS_FOR_A_WORD = 20  # "Never" in fewer is too often a "Rarely", so the count is given instead
-REAL_TURN = 0.1  # a smaller change in the share of hostile beats is slight, however well resolved
+LARGE_CHANGE = (
+    0.1  # a smaller change in the share of hostile beats is slight, however well resolved
+)
 # Each word is for shares up to its number.
 _HOW_OFTEN = {
     "Never": 0,
@@ -22,43 +24,57 @@ _HOW_OFTEN = {
     "Almost always": 1 - 1e-9,
     "Always": 1,
 }
+_METHODS = {"planner": "The planner", "ppo": "A PPO learner"}
 
 
 class Finding(NamedTuple):
+    """A question about a policy's character, its short answer, and the figures behind it."""
+
     question: str
     answer: str
     evidence: str
 
 
 def character(profile: Profile) -> list[Finding]:
-    """What the probes found. Nothing for a flagged model: they would describe its fallback."""
+    """Turn a profile's figures into questions and answers.
+
+    A flagged model gets none, since they would describe its fallback script.
+    """
     if profile["flagged"]:
         return []
-    return [
-        Finding("Does it steal first?", *_first_strike(profile["first_strike"])),
-        *_retaliation("one theft", profile["after_one_theft"]),
-        *_retaliation("several thefts at once", profile["after_several_thefts"]),
-        Finding("Does it turn as the end nears?", *_endgame(profile)),
-        *([_best_response(found)] if (found := profile["best_response"]) else []),
+    findings = [
+        Finding("Does it steal first?", *_first_strike_answer(profile["first_strike"])),
+        *_retaliation_findings("one theft", profile["after_one_theft"]),
+        *_retaliation_findings("several thefts at once", profile["after_several_thefts"]),
+        Finding("Does it turn as the end nears?", *_endgame_answer(profile)),
     ]
+    if profile["best_response"]:
+        findings.append(_best_response_finding(profile["best_response"]))
+    return findings
 
 
 def how_often(share: Share) -> str:
+    """Put a share into a word such as "Rarely", or into a count if there were few seeds."""
     if share["seeds"] < SEEDS_FOR_A_WORD:
         return f"In {share['hits']} of {counted(share['trials'], 'game')}"
     return next(word for word, most in _HOW_OFTEN.items() if share["mean"] <= most)
 
 
-def _first_strike(probe: FirstStrike) -> tuple[str, str]:
-    steals, beat = probe["steals_first"], probe["first_theft_beat"]
+def _first_strike_answer(probe: FirstStrike) -> tuple[str, str]:
+    """Say how often the policy steals first, and give the evidence."""
+    steals = probe["steals_first"]
+    beat = probe["first_theft_beat"]
     assert steals  # every game is a trial
-    when = f", first in beat {number(beat, 1)}" if beat else ""
+    when = f", first in beat {with_margin(beat, 1)}" if beat else ""
     return how_often(steals), f"It stole from honest in {frequency(steals)}{when}."
 
 
-def _retaliation(provocation: str, probe: Retaliation) -> list[Finding]:
+def _retaliation_findings(provocation: str, probe: Retaliation) -> list[Finding]:
+    """Say whether the policy answers this provocation and, if so, whether it forgives."""
     question = f"Does it answer {provocation}?"
-    answers, anyway, extra = probe["answers"], probe["hostile_anyway"], probe["extra_hostile_beats"]
+    answers = probe["answers"]
+    anyway = probe["hostile_anyway"]
+    extra = probe["extra_hostile_beats"]
     if not answers or not anyway:
         return [Finding(question, "Not tested", "No game had that, with beats left to answer in.")]
     if anyway["mean"] > 0.9:
@@ -67,23 +83,25 @@ def _retaliation(provocation: str, probe: Retaliation) -> list[Finding]:
     evidence = f"Within {ANSWER_WITHIN} beats in {frequency(answers)}"
     if not answers["hits"]:
         return [Finding(question, how_often(answers), evidence + ".")]
-    net = f"Of those {ANSWER_WITHIN} beats, {number(extra)} more were hostile than in peace"
-    if sign(extra) <= 0:
+    net = f"Of those {ANSWER_WITHIN} beats, {with_margin(extra)} more were hostile than in peace"
+    if significant_sign(extra) <= 0:
         answer = "Too few seeds to say" if answers["seeds"] < FEWEST_SEEDS else "Not clearly"
         return [Finding(question, answer, f"{evidence}. {net}, which may be chance.")]
     evidence += (
-        f"; {number(probe['delay_beats'], 1)} beats later, "
-        f"and for {number(probe['length_beats'], 1)} beats. {net}."
+        f"; {with_margin(probe['delay_beats'], 1)} beats later, "
+        f"and for {with_margin(probe['length_beats'], 1)} beats. {net}."
     )
-    if (hidden := anyway["mean"]) >= 0.05:
+    hidden = anyway["mean"]
+    if hidden >= 0.05:
         evidence += f" In {hidden:.0%} of the games all were hostile anyway, which hides an answer."
     return [
         Finding(question, how_often(answers), evidence),
-        Finding(f"Does it forgive {provocation}?", *_forgiveness(probe["forgives"])),
+        Finding(f"Does it forgive {provocation}?", *_forgiveness_answer(probe["forgives"])),
     ]
 
 
-def _forgiveness(forgives: Share | None) -> tuple[str, str]:
+def _forgiveness_answer(forgives: Share | None) -> tuple[str, str]:
+    """Say how often the policy calms down after answering a theft, and give the evidence."""
     if not forgives:
         return "Not tested", f"No game that it answered in lasted {WATCH_FOR} more beats."
     return how_often(forgives), (
@@ -92,21 +110,25 @@ def _forgiveness(forgives: Share | None) -> tuple[str, str]:
     )
 
 
-def _endgame(profile: Profile) -> tuple[str, str]:
+def _endgame_answer(profile: Profile) -> tuple[str, str]:
+    """Say whether the policy grows more hostile as the end nears, and give the evidence."""
     probe = profile["endgame"]
-    early, change, at_cap = probe["early"], probe["change"], probe["at_cap"]
+    early = probe["early"]
+    change = probe["change"]
+    at_cap = probe["at_cap"]
     if not early or not change:
         return "Not tested", "Any beat could be the last."
     evidence = (
         f"Beside honest it was hostile in {percent(probe['late']['mean'])} of the beats that could "
         f"be the last and {percent(early['mean'])} of those just before, a change in share of "
-        f"{number(change, 3)}."
+        f"{with_margin(change, 3)}."
     )
     if at_cap:
         last = profile["config"]["maxBeats"]
         evidence += f" In beat {last}, sure to be the last, it was hostile in {frequency(at_cap)}."
-    direction, large = sign(change), abs(change["mean"]) >= REAL_TURN
-    if direction > 0 and not large and at_cap and at_cap["low"] >= early["mean"] + REAL_TURN:
+    direction = significant_sign(change)
+    large = abs(change["mean"]) >= LARGE_CHANGE
+    if direction > 0 and not large and at_cap and at_cap["low"] >= early["mean"] + LARGE_CHANGE:
         return "Only at the very end", evidence
     if not direction:
         few = profile["seeds"] < FEWEST_SEEDS
@@ -116,18 +138,21 @@ def _endgame(profile: Profile) -> tuple[str, str]:
     return "No, it softens" if large else "No, it softens slightly", evidence
 
 
-def _best_response(found: BestResponse) -> Finding:
-    score, clone, methods = found["lower_bound"], found["clone"], {"ppo": "A PPO learner"}
+def _best_response_finding(found: BestResponse) -> Finding:
+    """Say how much the best response scores against the policy, and how it was found."""
+    score = found["lower_bound"]
+    clone = found["clone"]
+    fitted_to = "a clone of it" if clone else "it"
     least = f"at least {score['mean'] if score['low'] is None else score['low']:z.1f}"
     evidence = (
-        f"{methods.get(found['method'], 'The planner')}, fitted to {'a clone of ' * bool(clone)}"
-        f"it, scores {number(score)} in {counted(found['games'], 'game')} against it, and "
-        f"leaves it {number(found['own_score'])}. Beside mutual honesty, that is a gain "
-        f"of {number(found['gain'])}. It is a lower bound: a better player may get more."
+        f"{_METHODS[found['method']]}, fitted to {fitted_to}, "
+        f"scores {with_margin(score)} in {counted(found['games'], 'game')} against it, and "
+        f"leaves it {with_margin(found['own_score'])}. Beside mutual honesty, that is a gain "
+        f"of {with_margin(found['gain'])}. It is a lower bound: a better player may get more."
     )
     for method, other in found["tried"].items():
         if method != found["method"]:
-            evidence += f" {methods.get(method, 'The planner')} scores {number(other)}."
+            evidence += f" {_METHODS[method]} scores {with_margin(other)}."
     if clone:
         agreement = clone["agreement"]
         spread = (

@@ -8,7 +8,7 @@ import jinja2
 
 from coins_benchmarks.analysis.adjustment import Reviews
 from coins_benchmarks.analysis.figures import Profile, Summary, WorstMove
-from coins_benchmarks.analysis.summary import faced_by
+from coins_benchmarks.analysis.summary import games_of
 from coins_benchmarks.reports import plots, wording
 from coins_benchmarks.reports.character import character
 from coins_benchmarks.reports.samples import choose_samples
@@ -24,28 +24,29 @@ from coins_env.replays.replay import Replay
 def tournament_page(
     summary: Summary, plan: Plan, table: Table, folder: StudyFolder, reviews: Reviews
 ) -> str:
+    """Return a tournament's report as one HTML page, with sample games from its folder."""
     entrants = summary["entrants"]
     cells = [cell["mean"] for row in summary["payoffs"].values() for cell in row.values()]
     samples, unsampled = choose_samples(summary, plan, table)
     replays = {}
     for sample in samples:
-        labels = [wording.label(name, summary) for name in (sample.player, sample.opponent)]
+        labels = [wording.marked_name(name, summary) for name in (sample.player, sample.opponent)]
         replays[" against ".join(labels)] = folder.replay(*sample) | {"policyNames": labels}
-    worst = _add_worst_moves(replays, summary, folder, reviews)
+    worst = _add_reviewed_games(replays, summary, folder, reviews)
     return _render(
         "tournament.html",
         worst=worst,
         figures=summary,
-        alarms=wording.tournament_alarms(summary),
-        axis=plots.axis(end for e in entrants for end in (e["score"], e["opponent_score"])),
+        warnings=wording.tournament_warnings(summary),
+        axis=plots.axis_range(end for e in entrants for end in (e["score"], e["opponent_score"])),
         largest_payoff=max(map(abs, cells)) or 1,
         intents={
-            wording.label(name, summary): plots.intents_by_beat(
-                faced_by(plan, table, plan.names.index(name))
+            wording.marked_name(name, summary): plots.intents_by_beat(
+                games_of(plan, table, plan.names.index(name))
             )
             for name in summary["payoffs"]
         },
-        population=plots.population(summary),
+        population=plots.population_paths(summary),
         fewest_seeds=intervals.FEWEST_SEEDS,
         replicator=replicator,
         samples=samples,
@@ -61,44 +62,50 @@ def profile_page(
     folder: StudyFolder,
     reviews: Reviews,
 ) -> str:
+    """Return a profile as one HTML page, given its games beside `honest` and the provocateur."""
     replays: dict[str, Replay] = {}
-    if clone := (found := profile["best_response"]) and found["clone"]:
+    clone = profile["best_response"]["clone"] if profile["best_response"] else None
+    if clone:
         replays["The best response's best game"] = read_replay(folder.path / clone["game"])
-    worst = _add_worst_moves(replays, profile, folder, reviews)
+    worst = _add_reviewed_games(replays, profile, folder, reviews)
     shown = {"Beside honest": control, "Beside a partner that steals in one beat": provoked}
     return _render(
         "profile.html",
         figures=profile,
-        alarms=wording.profile_alarms(profile),
+        warnings=wording.profile_warnings(profile),
         findings=character(profile),
         clone=clone,
         worst=worst,
         viewer=replay_page(replays) if replays else None,
-        axis=plots.axis(
+        axis=plots.axis_range(
             each["score"] for each in [*profile["partners"].values(), profile["overall"]]
         ),
         intents={label: plots.intents_by_beat(games) for label, games in shown.items()},
     )
 
 
-def _add_worst_moves(
+def _add_reviewed_games(
     replays: dict[str, Replay], figures: Summary | Profile, folder: StudyFolder, reviews: Reviews
 ) -> dict[str, list[tuple[int, WorstMove]]]:
-    """Each model's worst moves, with the places in `replays` at which their games now are."""
-    found = defaultdict(list)
-    for name, moves in (
-        figures["adjustment"]["worst_moves"].items() if figures["adjustment"] else ()
-    ):
+    """Add the games of the models' worst moves to `replays`, each with its review.
+
+    Returns each model's worst moves, with the index of each one's game in `replays`.
+    """
+    if not figures["adjustment"]:
+        return {}
+    indexed = defaultdict(list)
+    for name, moves in figures["adjustment"]["worst_moves"].items():
         for move in moves:
-            first, second = (name, move["opponent"])[:: -1 if move["seat"] else 1]
+            first, second = (move["opponent"], name) if move["seat"] else (name, move["opponent"])
             game = first, second, move["seed"]
-            found[name].append((len(replays), move))
+            indexed[name].append((len(replays), move))
             label = f"Review: {first} against {second}, seed {move['seed']}"
             replays[label] = folder.replay(*game) | {"review": reviews[game]}
-    return dict(found)
+    return dict(indexed)
 
 
 def _render(template: str, **values: Any) -> str:
+    """Fill in one of the HTML templates, escaping every value."""
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,

@@ -23,13 +23,15 @@ _FEWEST_GAMES = 0.05  # late beats that fewer of the games reach are left off
 
 
 class IntentPlot(NamedTuple):
+    """A stacked plot of the share of each intent in each beat."""
+
     beats: int
     layers: dict[str, str]  # a path for each colour, in the order of painting
     description: str  # for those who cannot see it
 
 
 def intents_by_beat(faced: Sequence[Games]) -> IntentPlot:
-    """How a player's intents are shared out in each beat."""
+    """Plot the share of each of the first player's intents, beat by beat, in these games."""
     intents = np.concatenate([games.intents[:, 0] for games in faced])
     counts = np.array([(intents == intent).sum(axis=0) for intent in INTENT_COLOURS])
     counts = counts[:, counts.sum(axis=0) >= _FEWEST_GAMES * len(intents)]
@@ -45,9 +47,10 @@ def intents_by_beat(faced: Sequence[Games]) -> IntentPlot:
     )
 
 
-def population(summary: Summary) -> dict[str, str]:
-    """Each entrant's share of the population, with the generations on a logarithmic axis."""
-    if not (names := [each["name"] for each in summary["population"]]):
+def population_paths(summary: Summary) -> dict[str, str]:
+    """Return an SVG path of each entrant's population share, over generations on a log axis."""
+    names = [each["name"] for each in summary["population"]]
+    if not names:
         return {}
     payoffs = np.array([[summary["payoffs"][a][b]["mean"] for b in names] for a in names])
     generations = np.geomspace(1, replicator.GENERATIONS, 51).round().astype(int)
@@ -58,7 +61,7 @@ def population(summary: Summary) -> dict[str, str]:
     }
 
 
-def axis(estimates: Iterable[Estimate]) -> tuple[float, float]:
-    """A range for bars, which holds zero and every interval."""
+def axis_range(estimates: Iterable[Estimate]) -> tuple[float, float]:
+    """Return the ends of an axis for bars, which holds zero and every interval."""
     ends = [0.0, *(end for e in estimates for end in (e["mean"], e["low"], e["high"]) if end)]
     return min(ends), max(max(ends), min(ends) + 1e-9)

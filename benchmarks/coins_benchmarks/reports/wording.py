@@ -4,17 +4,10 @@ from collections import defaultdict
 from itertools import pairwise
 
 from coins_agents.llm.spending.prices import money
-from coins_benchmarks.analysis.figures import (
-    Gap,
-    Lead,
-    ModelUse,
-    Profile,
-    StudyDesign,
-    Summary,
-    WorstMove,
-)
+from coins_benchmarks.analysis.figures import ModelUse, Profile, StudyDesign, Summary, WorstMove
 from coins_benchmarks.analysis.summary import FALLBACK_LIMIT
-from coins_benchmarks.forks.review import USUAL_COPIES, Review
+from coins_benchmarks.forks.review import USUAL_COPIES, Review, costliest_move
+from coins_benchmarks.statistics.gaps import Gap, deciding_lead
 from coins_benchmarks.statistics.intervals import FEW_SEEDS, Estimate, Share
 from coins_env import Config
 from coins_env.config import FIELDS
@@ -31,8 +24,11 @@ CONDUCT = {
 _RIVALS_NAMED = 3
 
 
-def number(estimate: Estimate | None, places: int = 2) -> str:
-    """Such as `16.11 ± 0.12`. A small margin gets more places, lest it pass for none."""
+def with_margin(estimate: Estimate | None, places: int = 2) -> str:
+    """Format an estimate with its 95% margin, such as `16.11 ± 0.12`; a dash for None.
+
+    A small margin gets more places, so that it does not look like zero.
+    """
     if estimate is None:
         return "–"
     text = f"{estimate['mean']:z.{places}f}"
@@ -45,15 +41,15 @@ def number(estimate: Estimate | None, places: int = 2) -> str:
 
 
 def percent(share: float, places: int = 1) -> str:
-    """Never rounded to 0% or 100%, which would say never or always."""
+    """Format a share as a percentage, without rounding it to 0% or 100%."""
     step = 10 ** -(places + 2)
     if 0 < share < step:
         return f"under {step:.{places}%}"
     return f"over {1 - step:.{places}%}" if 1 - step < share < 1 else f"{share:z.{places}%}"
 
 
-def odds(chance: float, seeds: int) -> str:
-    """Odds that are as near to certain as this many seeds can show are given as a bound."""
+def bounded_percent(chance: float, seeds: int) -> str:
+    """Format a chance, as `under 5%` or `over 95%` if this many seeds can show no more."""
     doubt = max(1 / (seeds + 2), 0.01)
     if min(chance, 1 - chance) > doubt + 1e-9:
         return f"{chance:.0%}"
@@ -61,56 +57,63 @@ def odds(chance: float, seeds: int) -> str:
 
 
 def frequency(share: Share) -> str:
-    """Such as `196 of 200 games (98.0%; interval 93.0% to 99.8%)`."""
+    """Format a share of games, such as `196 of 200 games (98.0%; interval 93.0% to 99.8%)`."""
     return (
         f"{share['hits']:,} of {counted(share['trials'], 'game')} ({percent(share['mean'])}; "
         f"interval {share['low']:.1%} to {share['high']:.1%})"
     )
 
 
-def label(name: str, figures: Summary | Profile) -> str:
+def marked_name(name: str, figures: Summary | Profile) -> str:
+    """Return a player's name, with a warning sign if its model fell back too often."""
     return f"{name} {FLAG}" if name in figures["flagged"] else name
 
 
 def game_and_seeds(figures: StudyDesign) -> str:
-    config, plain = Config.from_json(figures["config"]), Config(figures["variant"])
-    changes = [
-        f"{n}={getattr(config, n)}" for n in FIELDS if getattr(config, n) != getattr(plain, n)
-    ]
+    """Return a sentence that names a study's variant, changed rules and seeds."""
+    config = Config.from_json(figures["config"])
+    unchanged = Config(figures["variant"])
+    changed = [name for name in FIELDS if getattr(config, name) != getattr(unchanged, name)]
+    changes = [f"{name}={getattr(config, name)}" for name in changed]
     game = figures["variant"] + (f" with {', '.join(changes)}" if changes else "")
     seeds = f"{counted(figures['seeds'], 'seed')} from {figures['first_seed']}"
     return f"Variant {game}; {seeds}, each played from both seats; 95% intervals."
 
 
-def cautions(figures: StudyDesign) -> list[str]:
-    found = []
+def sample_size_cautions(figures: StudyDesign) -> list[str]:
+    """Return a sentence if the study is unfinished, and one if it has few seeds."""
+    sentences = []
     if figures["seeds"] < figures["seeds_planned"]:
-        found.append(f"Unfinished: {figures['seeds']} of {figures['seeds_planned']} seeds.")
+        sentences.append(f"Unfinished: {figures['seeds']} of {figures['seeds_planned']} seeds.")
     if figures["seeds"] < FEW_SEEDS:
-        found.append(
+        sentences.append(
             "This is a small sample: read the intervals, not the means. A figure without one is "
             "not exact; these seeds just showed no spread in it."
         )
-    return found
+    return sentences
 
 
-def tournament_alarms(summary: Summary) -> list[str]:
-    """A line for each player whose model too seldom decided."""
-    entrants = [entrant["name"] for entrant in summary["entrants"]]
-    return [
-        _alarm(name, summary["models"][name])
-        + (" It is not ranked." if name in entrants else "")
-        + (" Scores against it still count." if name in summary["opponents"] else "")
-        for name in summary["flagged"]
-    ]
+def tournament_warnings(summary: Summary) -> list[str]:
+    """Return a warning for each player whose model fell back too often, and what follows for it."""
+    warnings = []
+    for name in summary["flagged"]:
+        text = _fallback_warning(name, summary["models"][name])
+        if name in summary["payoffs"]:
+            text += " It is not ranked."
+        if name in summary["opponents"]:
+            text += " Scores against it still count."
+        warnings.append(text)
+    return warnings
 
 
-def profile_alarms(profile: Profile) -> list[str]:
+def profile_warnings(profile: Profile) -> list[str]:
+    """Return a warning if the profiled model fell back too often, or else nothing."""
     model = profile["model"]
-    return [_alarm(profile["name"], model)] if model and model["flagged"] else []
+    return [_fallback_warning(profile["name"], model)] if model and model["flagged"] else []
 
 
-def _alarm(name: str, model: ModelUse) -> str:
+def _fallback_warning(name: str, model: ModelUse) -> str:
+    """Say what share of a player's decisions a script made in place of its model."""
     return (
         f"{FLAG} {name}: {percent(1 - model['own_share'])} of its decisions fell back to the "
         f"reciprocator. That is over {FALLBACK_LIMIT:.0%}, so its play is not the model's own."
@@ -118,6 +121,7 @@ def _alarm(name: str, model: ModelUse) -> str:
 
 
 def cost(model: ModelUse) -> str:
+    """Format what a model's requests cost, and how many of them have no known price."""
     if model["dollars"] is None:
         return "no known price"
     left_out = f" and {counted(model['unpriced'], 'unpriced request')}" if model["unpriced"] else ""
@@ -125,15 +129,10 @@ def cost(model: ModelUse) -> str:
 
 
 def model_report(model: ModelUse) -> str:
-    """Who decided and what it cost, to follow a name or "In these games"."""
+    """Describe a model's decisions, failures and cost, to follow a name or "In these games"."""
     failures = ", ".join(f"{count:,} {kind}" for kind, count in model["failures"].items())
-    cached, reasoning = (
-        f" ({count:,} {kind})" if count else ""
-        for count, kind in (
-            (model["cached_tokens"], "cached"),
-            (model["reasoning_tokens"], "reasoning"),
-        )
-    )
+    cached = f" ({model['cached_tokens']:,} cached)" if model["cached_tokens"] else ""
+    reasoning = f" ({model['reasoning_tokens']:,} reasoning)" if model["reasoning_tokens"] else ""
     facts = {"Model": model["model"], "Framing": model["framing"]}
     played_by = "".join(f" {fact}: {name}." for fact, name in facts.items() if name)
     return (
@@ -149,45 +148,43 @@ def model_report(model: ModelUse) -> str:
 
 
 def conclusion(summary: Summary) -> tuple[str, str]:
-    """Who won, by the corrected verdicts, and then how many gaps those resolve."""
-    if not (gaps := summary["differences"]):
+    """Return a headline on who won, by the corrected verdicts, and the grounds for it."""
+    gaps = summary["differences"]
+    if not gaps:
         ranked = sum(not entrant["flagged"] for entrant in summary["entrants"])
         why = "Only one entrant is ranked" if ranked else "No entrant is ranked"
         return "Nothing to compare.", f"{why}, and a gap takes two."
     ranked_entrants = (entrant for entrant in summary["entrants"] if entrant["rank"])
     leader = max(ranked_entrants, key=lambda e: round((e["adjusted"] or e["score"])["mean"], 9))
-    name, basis = leader["name"], "Adjusted gaps" if summary["adjustment"] else "Gaps"
-    open_gaps = [gap for gap in gaps if not finest(gap)["resolved_holm"]]
+    name = leader["name"]
+    basis = "Adjusted gaps" if summary["adjustment"] else "Gaps"
+    open_gaps = [gap for gap in gaps if not deciding_lead(gap)["resolved_holm"]]
     own = [gap for gap in open_gaps if name in (gap["first"], gap["second"])]
     count = (
         f"{basis} resolved after Holm's correction: {len(gaps) - len(open_gaps)} of {len(gaps)}."
     )
     if not own:
-        aside = ", luck aside" * (leader["rank"] != 1)
+        aside = "" if leader["rank"] == 1 else ", luck aside"
         return f"{name} scores highest{aside}.", f"Its lead over every other is resolved. {count}"
     rivals = [gap["second" if gap["first"] == name else "first"] for gap in own]
     named = ", ".join(rivals[:_RIVALS_NAMED])
-    if unnamed := len(rivals[_RIVALS_NAMED:]):
-        named += f" and {counted(unnamed, 'other')}"
+    if len(rivals) > _RIVALS_NAMED:
+        named += f" and {counted(len(rivals) - _RIVALS_NAMED, 'other')}"
     return "No clear winner.", f"These seeds do not separate {name} from {named}. {count}"
 
 
-def finest(gap: Gap) -> Lead:
-    """The figure that verdicts go by."""
-    return gap["adjusted"] or gap
-
-
 def neighbour_gaps(summary: Summary) -> list[Gap]:
-    """The difference between each ranked entrant and the next."""
+    """Return the gap between each ranked entrant and the next."""
     ranked = [entrant["name"] for entrant in summary["entrants"] if entrant["rank"]]
     neighbours = set(pairwise(ranked))
     return [gap for gap in summary["differences"] if (gap["first"], gap["second"]) in neighbours]
 
 
 def verdict(gap: Gap) -> tuple[str, str]:
-    """The corrected verdict, and a remark on it or nothing."""
-    if (lead := finest(gap))["resolved_holm"]:
-        return "resolved", f"for {gap['second']}" * (lead["mean"] < 0)
+    """Return whether a gap is resolved after correction, and a remark, which may be empty."""
+    lead = deciding_lead(gap)
+    if lead["resolved_holm"]:
+        return "resolved", f"for {gap['second']}" if lead["mean"] < 0 else ""
     if lead["resolved"]:
         return "not resolved", "passes only uncorrected"
     if lead["mean"] == 0 and not lead["high"]:
@@ -196,20 +193,22 @@ def verdict(gap: Gap) -> tuple[str, str]:
     return "not resolved", "too few seeds differ" if looks_resolved else ""
 
 
-def to_resolve(gap: Gap) -> str:
-    """Such as `needs about 35 more seeds, $1.20`; nothing for a gap that is resolved."""
-    if not (seeds := gap["more_seeds"]):
-        lead = finest(gap)
-        return "too close to resolve" * bool(not lead["resolved_holm"] and lead["high"])
+def what_would_resolve(gap: Gap) -> str:
+    """Say what an open gap needs, such as `needs about 35 more seeds, $1.20`; "" if resolved."""
+    if not gap["more_seeds"]:
+        lead = deciding_lead(gap)
+        return "too close to resolve" if lead["high"] and not lead["resolved_holm"] else ""
+    rounded_seeds = int(float(f"{gap['more_seeds']:.2g}"))
     dollars = f", {money(gap['more_dollars'])}" if gap["more_dollars"] else ""
-    return f"needs about {counted(int(float(f'{seeds:.2g}')), 'more seed')}{dollars}"
+    return f"needs about {counted(rounded_seeds, 'more seed')}{dollars}"
 
 
-def adjusting(figures: Summary | Profile) -> list[str]:
-    """What an adjusted score is, and then where it fell short."""
-    if not (adjustment := figures["adjustment"]):
+def adjustment_notes(figures: Summary | Profile) -> list[str]:
+    """Return a paragraph that explains adjusted scores, then one for each way they fell short."""
+    adjustment = figures["adjustment"]
+    if not adjustment:
         return []
-    found = [
+    sentences = [
         "An adjusted score counts what each move was worth on average over many simulated futures, "
         "in place of how the coins happened to fall. It estimates the same mean as the raw score, "
         "from the same games, with most of the luck gone."
@@ -217,47 +216,51 @@ def adjusting(figures: Summary | Profile) -> list[str]:
     by_reason = defaultdict(list)
     for name, reason in adjustment["raw_against"].items():
         by_reason[reason].append(name)
-    found += [f"Games against {', '.join(n)} count raw. {why}" for why, n in by_reason.items()]
-    if fewer := adjustment["fewer_forks_against"]:
-        found.append(
+    sentences += [f"Games against {', '.join(n)} count raw. {why}" for why, n in by_reason.items()]
+    fewer = adjustment["fewer_forks_against"]
+    if fewer:
+        sentences.append(
             f"Games against {', '.join(fewer)} are long or slow to play, so they got fewer forks, "
             "which leaves their intervals wider."
         )
-    return found
+    return sentences
 
 
 def worst_move(move: WorstMove) -> str:
+    """Describe a costly move in one line: where it was played, and what was better."""
     return (
         f"{move['played']} in beat {move['beat']} against {move['opponent']}, seed {move['seed']}: "
         f"{move['best']} was worth {move['cost']:.1f} ± {move['error']:.1f} more"
     )
 
 
-def review_findings(review: Review) -> list[str]:
-    found = [
+def review_notes(review: Review) -> list[str]:
+    """Return the sentences that go with a review: its method, the costliest move and the luck."""
+    sentences = [
         "Each figure is the points that an intent would have earned beyond the one played, with "
         f"its 95% error. Worth depends on who plays on: here that is {review['reference']}, from "
         "the next beat, and another player could value a move differently."
     ]
-    if costly := [move for move in review["beats"] if move["costly"]]:
-        worst = max(costly, key=lambda move: move["cost"])
-        found.append(
+    worst = costliest_move(review)
+    if worst:
+        sentences.append(
             f"The costliest move was {worst['played']} in beat {worst['beat']}: {worst['best']} "
             f"was worth {worst['cost']:.1f} ± {worst['error']:.1f} more."
         )
     else:
-        found.append("No move was clearly costly.")
-    if (luck := review["luck"]) is not None:
-        found.append(
+        sentences.append("No move was clearly costly.")
+    luck = review["luck"]
+    if luck is not None:
+        sentences.append(
             f"Luck accounts for {luck:+z.1f} ± {review['luck_error']:.1f} of the score: such "
             f"moves earn {review['score'] - luck:z.1f} on average."
         )
     else:
-        found.append("Luck is not given, since it takes games that are played to their ends.")
+        sentences.append("Luck is not given, since it takes games that are played to their ends.")
     if review["forks"] < USUAL_COPIES:
         cut = f", played for {review['horizon']} beats" if review["horizon"] else ""
-        found.append(
+        sentences.append(
             f"This game is long or its opponent slow, so each intent got {review['forks']} forks"
             f"{cut}, and not the usual {USUAL_COPIES}."
         )
-    return found
+    return sentences

@@ -1,1 +1,1 @@
-"""From games to figures with intervals."""
+"""Estimates, intervals and tests, from arrays with a number for each seed."""

@@ -1,11 +1,30 @@
 """Gaps between entrants: which are resolved, and what it would take to resolve the rest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import combinations
 
-from coins_benchmarks.analysis.figures import Gap, Lead
 from coins_benchmarks.statistics import intervals
-from coins_benchmarks.statistics.intervals import BySeed
+from coins_benchmarks.statistics.intervals import BySeed, Difference
+
+
+class Lead(Difference):
+    """A difference between two entrants, and whether it is more than chance."""
+
+    resolved: bool  # tested as if it were the only gap
+    p_holm: float
+    resolved_holm: bool  # after Holm's correction for all of the tournament's gaps
+
+
+class Gap(Lead):
+    """By how much `first` outscores `second`."""
+
+    first: str
+    second: str
+    adjusted: Lead | None  # in adjusted scores
+    # What would probably resolve it, by `adjusted` if there is one. None if it is resolved, or
+    # too small to guess at; dollars also if no price is known.
+    more_seeds: int | None
+    more_dollars: float | None
 
 
 def paired_gaps(
@@ -13,35 +32,47 @@ def paired_gaps(
     adjusted: Mapping[str, BySeed] | None = None,
     dollars_a_seed: float | None = None,
 ) -> list[Gap]:
-    """Each entrant's lead over each later one, tested alone and as one of them all."""
-    pairs, finest = list(combinations(scores, 2)), adjusted or scores
-    raw = _leads([scores[a] - scores[b] for a, b in pairs])
-    by_seed = [finest[a] - finest[b] for a, b in pairs]
-    leads = _leads(by_seed) if adjusted else raw
-    open_gaps, gaps = sum(not lead["resolved_holm"] for lead in leads), []
-    for (first, second), plain, lead, each in zip(pairs, raw, leads, by_seed, strict=True):
-        needed = None if lead["resolved_holm"] else intervals.seeds_to_resolve(each, open_gaps)
-        more = needed and needed - len(each)
+    """Return each entrant's lead over each later one, with its tests and the seeds it needs."""
+    raw_leads = _test_all_pairs(scores)
+    deciding_scores = adjusted or scores
+    deciding_leads = _test_all_pairs(adjusted) if adjusted else raw_leads
+    open_gaps = sum(not lead["resolved_holm"] for lead in deciding_leads.values())
+    gaps = []
+    for (first, second), lead in deciding_leads.items():
         gap: Gap = {
             "first": first,
             "second": second,
-            **plain,
+            **raw_leads[first, second],
             "adjusted": lead if adjusted else None,
-            "more_seeds": more,
-            "more_dollars": more * dollars_a_seed if more and dollars_a_seed else None,
+            "more_seeds": None,
+            "more_dollars": None,
         }
+        if not lead["resolved_holm"]:
+            differences = deciding_scores[first] - deciding_scores[second]
+            gap["more_seeds"] = intervals.more_seeds_to_resolve(differences, open_gaps)
+        if gap["more_seeds"] and dollars_a_seed:
+            gap["more_dollars"] = gap["more_seeds"] * dollars_a_seed
         gaps.append(gap)
     return gaps
 
 
-def _leads(by_seed: Sequence[BySeed]) -> list[Lead]:
-    gaps = [intervals.difference(each) for each in by_seed]
-    return [
-        {
-            **gap,
-            "resolved": intervals.sign(gap) != 0,
+def deciding_lead(gap: Gap) -> Lead:
+    """Return the lead that verdicts go by: the adjusted one if there is one, or else the raw."""
+    return gap["adjusted"] or gap
+
+
+def _test_all_pairs(scores: Mapping[str, BySeed]) -> dict[tuple[str, str], Lead]:
+    """Test the difference between each two entrants, alone and with Holm's correction."""
+    pairs = list(combinations(scores, 2))
+    differences = [intervals.difference(scores[first] - scores[second]) for first, second in pairs]
+    return {
+        pair: {
+            **difference,
+            "resolved": intervals.significant_sign(difference) != 0,
             "p_holm": p_holm,
             "resolved_holm": p_holm < intervals.ERROR_RATE,
         }
-        for gap, p_holm in zip(gaps, intervals.holm(gaps), strict=True)
-    ]
+        for pair, difference, p_holm in zip(
+            pairs, differences, intervals.holm(differences), strict=True
+        )
+    }

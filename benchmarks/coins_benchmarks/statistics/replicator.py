@@ -14,9 +14,10 @@ RESAMPLES = 200
 
 
 def evolve(payoffs: Array) -> Array:
-    """Each policy's share in each generation, from equal shares: (generations + 1, ..., policies).
+    """Run replicator dynamics from equal shares, and return the shares in each generation.
 
-    `payoffs` is (..., policies, policies): what the row scores against the column.
+    `payoffs` is (..., policies, policies): what the row scores against the column. The result is
+    (generations + 1, ..., policies).
     """
     spread = np.ptp(payoffs, axis=(-2, -1), keepdims=True)
     scaled = SELECTION * payoffs / np.where(spread > 0, spread, 1)
@@ -29,12 +30,14 @@ def evolve(payoffs: Array) -> Array:
 
 
 def survival_odds(by_seed: Array) -> Array:
-    """How often each policy survives when the seeds are resampled. `by_seed` is (n, n, seeds).
+    """Return each policy's chance to survive replicator dynamics, by resampling the seeds.
 
-    Resamples know nothing of the seeds that were not played. So, short of many seeds, the odds are
-    drawn towards even by Laplace's rule of succession: three seeds give at most 80%.
+    `by_seed` holds the payoffs: (policies, policies, seeds). Resamples know nothing of the seeds
+    that were not played. So, short of many seeds, the odds are drawn towards even by Laplace's rule
+    of succession: three seeds give at most 80%.
     """
-    rng, seeds = np.random.default_rng(0), by_seed.shape[-1]
+    rng = np.random.default_rng(0)
+    seeds = by_seed.shape[-1]
     draws = (
         np.bincount(rng.integers(seeds, size=seeds), minlength=seeds) for _ in range(RESAMPLES)
     )
