@@ -5,11 +5,12 @@ import pytest
 
 from coins_agents import load_policy
 from coins_agents.games import play_both_seats
+from coins_agents.planning.triggers import TriggerPolicy, TriggerRule
 from coins_benchmarks.forks import references
 from coins_benchmarks.forks.adjusted import RAW_SHARE, adjust
 from coins_benchmarks.forks.evaluator import RolloutEvaluator, UnforkableError
 from coins_benchmarks.statistics import intervals
-from coins_env import Config, Order, Orders, Policy
+from coins_env import Config, Intent, Order, Orders, Policy
 from coins_env.baselines import BASELINES
 from coins_env.support.observer import Observer, observing
 from tests.benchmarks.stand_ins import MODELS, takes_back
@@ -86,7 +87,7 @@ def test_an_opponents_notes_go_into_the_forks():
 
     short, hold = Config(min_beats=3, max_beats=3), Counting()
     both = by_seat(load_policy("random"), hold, range(2), short)
-    plain = references.HabitPolicy(references.Habit(4))
+    plain = TriggerPolicy(TriggerRule(Intent.HOLD))
     object.__setattr__(plain, "name", hold.name)
     assert (adjust(both, hold, short).scores == adjust(both, plain, short).scores).all()
 

@@ -58,6 +58,7 @@ def profile_figures(
     model = model_use(plan, played, 0)
 
     def conduct_against(*names: str) -> Conduct:
+        """Estimate the policy's score and behaviour over its games with these partners."""
         adjusted_scores = adjusted_by_seed(adjusted, 0, map(plan.names.index, names))
         return conduct([games for name in names for games in faced[name]], adjusted_scores)
 

@@ -1,4 +1,4 @@
-"""Finding the script that plays most like a player."""
+"""Choosing a reference policy: the simple script that plays most like a given player."""
 
 import functools
 from collections.abc import Sequence
@@ -27,48 +27,60 @@ DISTANCE = np.where(_HOSTILE[:, None] != _HOSTILE, 1, 0.25) * (1 - np.eye(len(In
 
 @functools.lru_cache(maxsize=64)
 def candidates(config: Config) -> list[TriggerRule]:
-    """A tie goes to the earlier, so a player that was never robbed counts as a reciprocator."""
-    lengths = dict.fromkeys((config.punish_beats, 1, 2, 3, 5, ENDLESS))
+    """List the scripts, about a thousand, from which a reference is chosen.
+
+    A tie goes to the earlier, so a player that was never robbed counts as a reciprocator.
+    """
+    peaceful = (HONEST, Intent.TAKE_MINE, Intent.GUARD)
     strikes = dict.fromkeys((config.punish_threshold, 1, 2, 3))
-    punishing = list(product(strikes, lengths, (Intent.TAKE_THEIRS, Intent.TAKE_ANY)))
-    yielding = list(product((1, 2), (1, 3, ENDLESS), (HONEST, Intent.TAKE_MINE, Intent.GUARD)))
-    tempers = [*punishing, (ENDLESS, 0, Intent.TAKE_ANY), *yielding]
-    calm = (HONEST, Intent.TAKE_MINE, Intent.GUARD)
-    turns = dict.fromkeys((ENDLESS, config.min_beats, 2, 3, 4, 6, 8))
-    return [
-        *(
-            TriggerRule(usual, *temper)._replace(defects_from=at)
-            for at, usual, temper in product(turns, calm, tempers)
-        ),
-        *(
-            TriggerRule(usual, *temper)
-            for usual in (Intent.TAKE_ANY, Intent.TAKE_THEIRS)
-            for temper in tempers
-        ),
-        TriggerRule(Intent.HOLD),
+    lengths = dict.fromkeys((config.punish_beats, 1, 2, 3, 5, ENDLESS))
+    responses = [  # after how many thefts, for how many beats, and with which intent
+        *product(strikes, lengths, (Intent.TAKE_THEIRS, Intent.TAKE_ANY)),
+        (ENDLESS, 0, Intent.TAKE_ANY),
+        *product((1, 2), (1, 3, ENDLESS), peaceful),
     ]
-
-
-def distances(both: Sequence[Outcomes], config: Config) -> Points:
-    """(seeds, candidates), over a player's games in seat 0 and in seat 1."""
-    return _seat_distances(both[0], 0, config) + _seat_distances(both[1], 1, config)
-
-
-def nearest_on_other_seeds(misfit: Points) -> Ints:
-    """A candidate for each seed. One chosen with that seed's own games would bias their scores."""
-    return np.asarray((misfit.sum(axis=0) - misfit).round(6).argmin(axis=1))
-
-
-def _seat_distances(games: Outcomes, seat: int, config: Config) -> Points:
-    """(games, candidates): how far from the seat's intents each one's would have been."""
-    habits, grudge = TriggerRule.stack(candidates(config)), TriggerState()
-    rooms, total = Rooms(config, games.seeds), np.zeros((len(games), len(habits.usual)))
-    for beat in rooms.follow(games.intents):
-        now = Situation(*(fact[:, None] for fact in Situation.of(rooms.view(seat))))
-        grudge, played = habits.update_state(grudge, now), games.intents[:, seat, beat - 1, None]
-        total += DISTANCE[played, habits.intents(grudge, now, luck=1)] * (played >= 0)
-    return total
+    defection_beats = dict.fromkeys((ENDLESS, config.min_beats, 2, 3, 4, 6, 8))
+    peaceful_at_first = [
+        TriggerRule(usual, *response)._replace(defects_from=beat)
+        for beat, usual, response in product(defection_beats, peaceful, responses)
+    ]
+    hostile_at_first = [
+        TriggerRule(usual, *response)
+        for usual, response in product((Intent.TAKE_ANY, Intent.TAKE_THEIRS), responses)
+    ]
+    return [*peaceful_at_first, *hostile_at_first, TriggerRule(Intent.HOLD)]
 
 
 def candidate(config: Config, index: int) -> TriggerPolicy:
+    """Return the script at this index of `candidates`, as a policy."""
     return TriggerPolicy(candidates(config)[index])
+
+
+def distances(by_seat: Sequence[Outcomes], config: Config) -> Points:
+    """Measure how far each candidate script is from a player's intents: (seeds, candidates).
+
+    `by_seat` holds the player's games in seat 0 and in seat 1, on the same seeds.
+    """
+    return _seat_distances(by_seat[0], 0, config) + _seat_distances(by_seat[1], 1, config)
+
+
+def nearest_on_other_seeds(distances: Points) -> Ints:
+    """Choose for each seed the candidate with the least total distance on all the other seeds.
+
+    One that was chosen with a seed's own games would bias their scores.
+    """
+    return np.asarray((distances.sum(axis=0) - distances).round(6).argmin(axis=1))
+
+
+def _seat_distances(games: Outcomes, seat: int, config: Config) -> Points:
+    """Sum, over each game, how far each candidate's intents would have been from the seat's."""
+    rules = TriggerRule.stack(candidates(config))
+    state = TriggerState()
+    rooms = Rooms(config, games.seeds)
+    total = np.zeros((len(games), len(rules.usual)))
+    for beat in rooms.follow(games.intents):
+        now = Situation(*(fact[:, None] for fact in Situation.of(rooms.view(seat))))
+        state = rules.update_state(state, now)
+        played = games.intents[:, seat, beat - 1, None]  # negative once a game has ended
+        total += DISTANCE[played, rules.intents(state, now, luck=1)] * (played >= 0)
+    return total

@@ -116,6 +116,7 @@ def _copies_and_horizon(
     """
 
     def microseconds_per_copy(fork_lengths: Points) -> float:
+        """Return how long one fork for each intent in each beat takes, at these lengths."""
         return float(len(INTENT_NAMES) * fork_lengths.sum() * evaluator.microseconds)
 
     lengths = beats_left(evaluator.config)[:beats]
