@@ -10,7 +10,7 @@ from coins_env.faces.parallel import CoinsParallelEnv
 from coins_env.intents import Intent
 from coins_env.observations.flat import OBSERVATION_VERSION
 from coins_env.observations.flat import SLICES as OBSERVATION_FIELDS
-from coins_env.observations.types import Observation
+from coins_env.observations.json_observation import Observation
 from coins_env.outcomes import Outcomes
 from coins_env.policy import Order, Orders, Policy
 from coins_env.replays.replay import Replay

@@ -10,6 +10,7 @@ from coins_env.support.terminal import run
 
 
 def build_app() -> typer.Typer:
+    """Return the `coins` command, with the subcommands of every installed package."""
     app = typer.Typer(
         help="Coins: two cogs, one room, and a reason to steal.",
         no_args_is_help=True,
@@ -22,6 +23,7 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    """Run the `coins` command on this process's arguments."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # it may not be UTF-8
         sys.stdout.reconfigure(errors="replace")
     run(build_app())

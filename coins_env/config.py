@@ -77,6 +77,7 @@ class Config:
     truce_beats: int
 
     def __init__(self, variant: str = "standard", **fields: Unpack[ConfigFields]) -> None:
+        """Take the variant's fields, replace those given, and check each against its range."""
         variant = one_of("variant", variant, VARIANTS)
         check_keys("config field", fields, ["variant", *FIELDS])
         chosen = {**VARIANTS[variant], **fields}
@@ -89,28 +90,35 @@ class Config:
             )
 
     def score(self, pickups: Count, stolen_from: Count) -> Count:
-        """The score of a cog that took `pickups` coins and lost `stolen_from` to the other."""
+        """Return the score of a cog that took `pickups` coins and lost `stolen_from`."""
         return self.pickup_reward * pickups - self.theft_penalty * stolen_from
 
     @classmethod
     def from_fields(cls, variant: str, fields: Mapping[str, Any]) -> Self:
-        """The config with these fields, whose names a user typed."""
+        """Return a variant's config with these fields changed, refusing unknown names."""
         check_keys("config field", fields, FIELDS)
         return cls(variant, **fields)
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any], variant: str = "standard") -> Self:
-        """The config with these camelCase fields. Keys that name no field are ignored."""
+        """Return the config with these camelCase fields. Keys that name no field are ignored."""
         given = {name: fields[key] for key, name in JSON_FIELDS.items() if key in fields}
         return cls(variant, **given)
 
     def to_json(self) -> dict[str, int]:
-        """The thirteen fields under their camelCase names."""
+        """Return the thirteen fields under their camelCase names."""
         return {key: getattr(self, name) for key, name in JSON_FIELDS.items()}
 
 
+def check_config(config: object) -> Config:
+    """Return `config` if it is a Config, and raise CoinsError otherwise."""
+    if not isinstance(config, Config):
+        raise CoinsError(f"config must be a Config, not {type(config).__name__}.")
+    return config
+
+
 def configure(*, variant: str | None = None, config: Config | None = None, **fields: Any) -> Config:
-    """What all that plays makes of its arguments: a variant or a config, and fields on top."""
+    """Return the Config that these arguments describe: a variant or a config, then fields."""
     if config is None:
         return Config("standard" if variant is None else variant, **fields)
     if not isinstance(config, Config) or variant is not None:

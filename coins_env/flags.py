@@ -15,7 +15,7 @@ Changes = Annotated[
 
 
 def changed_fields(changes: list[str] | None) -> dict[str, int]:
-    """The config fields that `--set` names."""
+    """Parse the `FIELD=N` values of `--set` into a dict of config fields."""
     fields = {}
     for change in changes or ():
         name, _, number = change.partition("=")
@@ -28,5 +28,5 @@ def changed_fields(changes: list[str] | None) -> dict[str, int]:
 
 
 def config_from(variant: str, changes: list[str] | None) -> Config:
-    """The config that `--variant` and `--set` describe."""
+    """Return the config that `--variant` and `--set` describe."""
     return Config(variant, **changed_fields(changes))

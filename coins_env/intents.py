@@ -1,4 +1,4 @@
-"""The five intents, and the checks that stand between a caller's actions and the engine."""
+"""The five intents, and the checks that a caller's actions pass before the engine plays them."""
 
 from enum import IntEnum
 from typing import Any
@@ -25,12 +25,12 @@ _COMMON_TYPES = frozenset({int, np.int64, Intent})
 
 
 def intent_named(name: object) -> Intent:
-    """The intent with this name, in any letter case."""
+    """Return the intent with this name, in any letter case."""
     return Intent(INTENT_NAMES.index(one_of("intent", name, INTENT_NAMES)))
 
 
 def check_action(action: Any, who: str) -> int:
-    """One action as a plain int."""
+    """Return one action as a plain int, or raise CoinsError that names `who` gave it."""
     if type(action) in _COMMON_TYPES and 0 <= (number := int(action)) < 5:
         return number
     if isinstance(action, str):
@@ -41,7 +41,7 @@ def check_action(action: Any, who: str) -> int:
 
 
 def check_actions(actions: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.uint8]:
-    """An array of actions in the one dtype and layout that the kernels are compiled for."""
+    """Return actions of this shape as a new uint8 array, or raise CoinsError if any is illegal."""
     try:
         array = np.asarray(actions)
     except ValueError:
@@ -51,14 +51,18 @@ def check_actions(actions: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.uint
             f"Actions must be integers of shape {shape}, not {array.dtype} of shape {array.shape}."
         )
     checked = np.empty(shape, np.uint8)
-    if not _narrow(array.astype(np.int64, copy=False).ravel(), checked.ravel()):
-        check_int("An action", array[(array < 0) | (array > 4)][0].item(), 0, len(Intent) - 1)
+    if not _copy_and_check(array.astype(np.int64, copy=False).ravel(), checked.ravel()):
+        first_illegal = array[(array < 0) | (array > 4)][0].item()
+        check_int("An action", first_illegal, 0, len(Intent) - 1)  # raises
     return checked
 
 
 @kernel
-def _narrow(actions: NDArray[np.int64], checked: NDArray[np.uint8]) -> bool:
-    """Copy the actions, and say whether all are legal: one pass, where NumPy would take three."""
+def _copy_and_check(actions: NDArray[np.int64], checked: NDArray[np.uint8]) -> bool:
+    """Copy `actions` into `checked`, and return whether all of them are legal.
+
+    This takes one pass, where NumPy would take three.
+    """
     highest = np.uint64(0)  # a negative action counts as a huge one
     for index in range(len(actions)):
         highest = max(highest, np.uint64(actions[index]))

@@ -1,4 +1,4 @@
-"""How games went, as columns."""
+"""The results of many games, as arrays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -13,7 +13,7 @@ from coins_env.support.errors import CoinsError
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """Arrays with a row for each game. Where there is a second axis, it is the seat."""
+    """The results of games, as arrays with a row for each. A second axis is the seat."""
 
     seeds: Ints  # (games,)
     beats: Ints  # (games,)
@@ -30,20 +30,23 @@ class Outcomes:
         return len(self.seeds)
 
     def select(self, rows: NDArray[Any] | slice) -> Self:
-        """The games that a mask, a slice or an array of indexes picks."""
+        """Return a copy of the games that a mask, a slice or an array of indexes picks."""
         picked = np.arange(len(self))[rows].ravel()  # so that a slice gives a copy too
         return type(self)(*(column[picked] for column in self._columns()))
 
     def swapped(self) -> Self:
-        """The same games with seat 1 in the first place."""
-        return type(self)(*((c[:, ::-1] if c.ndim > 1 else c).copy() for c in self._columns()))
+        """Return the same games with the two seats exchanged."""
+        columns = (column[:, ::-1] if column.ndim > 1 else column for column in self._columns())
+        return type(self)(*(column.copy() for column in columns))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        """The games of all these, one after another."""
+        """Return the games of all the `parts`, one after another."""
         if len({part.intents.shape[2] for part in parts}) != 1:
             raise CoinsError("join takes one or more Outcomes, all with the same max_beats.")
-        return cls(*map(np.concatenate, zip(*(part._columns() for part in parts), strict=True)))
+        by_column = zip(*(part._columns() for part in parts), strict=True)
+        return cls(*map(np.concatenate, by_column))
 
     def _columns(self) -> list[NDArray[Any]]:
+        """Return the array of each field, in the order in which they are declared."""
         return [getattr(self, column.name) for column in fields(self)]

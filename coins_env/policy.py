@@ -1,4 +1,4 @@
-"""What a policy is, and what it answers with."""
+"""The Policy base class, the orders that it returns, and the checks on those orders."""
 
 import json
 from abc import ABC, abstractmethod
@@ -34,13 +34,19 @@ class Order:
     extra: Mapping[str, Any] = field(default_factory=dict)  # more JSON for its `order` event
 
     def __post_init__(self) -> None:
-        """What a replay could not hold is refused now, and not once the game has been paid for."""
+        """Check and tidy the fields.
+
+        What a replay could not hold is refused now, and not once the game has been paid for.
+        """
         for name in ("source", "say", "notes"):
-            if not isinstance(text := getattr(self, name), str):
+            text = getattr(self, name)
+            if not isinstance(text, str):
                 raise CoinsError(f"An order's {name} must be text, not {type(text).__name__}.")
         if type(self.latency_ms) is not int:
-            object.__setattr__(self, "latency_ms", _as_json("latency_ms", self.latency_ms))
-        object.__setattr__(self, "extra", _as_json("extra", dict(self.extra)) if self.extra else {})
+            object.__setattr__(self, "latency_ms", _json_copy("latency_ms", self.latency_ms))
+        object.__setattr__(
+            self, "extra", _json_copy("extra", dict(self.extra)) if self.extra else {}
+        )
         if taken := _EVENT_KEYS.intersection(self.extra):
             raise CoinsError(f"An order's extra cannot replace the event's own {min(taken)!r}.")
         say = " ".join(self.say.strip().splitlines())
@@ -49,8 +55,8 @@ class Order:
         object.__setattr__(self, "notes", well_formed(self.notes.strip()[:NOTES_LIMIT]))
 
 
-def _as_json(what: str, value: object) -> Any:
-    """A copy, which the policy no longer holds, with NumPy's numbers and arrays as Python's."""
+def _json_copy(what: str, value: object) -> Any:
+    """Return a copy of `value` made of plain JSON types, or raise CoinsError about `what`."""
     try:
         return json.loads(json.dumps(value, default=lambda array: array.tolist()))
     except (AttributeError, TypeError, ValueError):
@@ -71,7 +77,7 @@ class Orders:
 
     @classmethod
     def of(cls, orders: Iterable[Order], memory: NDArray[Any] | None = None) -> Self:
-        """Orders that have a say, notes or a source of their own in each room."""
+        """Return the Orders made of one Order for each room, with its say, notes and source."""
         details = tuple(orders)
         if not all(isinstance(order, Order) for order in details):
             raise CoinsError("Orders.of takes an Order for each room. Bare intents go in Orders().")
@@ -79,6 +85,7 @@ class Orders:
         return cls(intents, details=details, memory=memory)
 
     def __getitem__(self, room: int) -> Order:
+        """Return the Order for one room."""
         return self.details[room] if self.details else Order(self.intents[room], self.source)
 
 
@@ -86,6 +93,7 @@ class _SameAsWaits:
     """The default of a trait: it equals `waits` until a subclass or an instance sets it."""
 
     def __get__(self, policy: "Policy | None", kind: "type[Policy]") -> bool:
+        """Return the `waits` of the policy, or of its class."""
         return kind.waits if policy is None else policy.waits
 
 
@@ -121,18 +129,18 @@ class Policy(ABC):
 
     @abstractmethod
     def __call__(self, view: View) -> Orders:
-        """This seat's orders for the coming beat, in each room of the view."""
+        """Return this seat's orders for the coming beat, in each room of the view."""
 
 
 def memory_size_of(policy: Policy) -> int:
-    """What a policy declares, checked. This is also where anything but a Policy is refused."""
+    """Return a policy's `memory_size`. Raises CoinsError if it is invalid, or no Policy."""
     if not isinstance(policy, Policy):
         raise CoinsError("This takes a Policy, such as coins_agents.load_policy returns.")
     return check_int(f"The memory_size of {policy.name!r}", policy.memory_size, 0, MEMORY_LIMIT)
 
 
 def ask(policy: Policy, view: View) -> Orders:
-    """A policy's orders, checked, in arrays that the policy no longer holds."""
+    """Call a policy on a view, check its orders, and return a copy of them."""
     token = asked_origin.set(origin_of(view))
     try:
         orders = policy(view)
@@ -142,16 +150,17 @@ def ask(policy: Policy, view: View) -> Orders:
         if not isinstance(orders, Orders):
             raise CoinsError(f"It must return Orders, not {type(orders).__name__}.")
         intents = check_actions(orders.intents, (len(view),)).astype(np.int64)
-        details = Orders.of(orders.details) if orders.details else None
-        if details and details.intents.tolist() != intents.tolist():
+        details = Orders.of(orders.details).details if orders.details else ()
+        if details and [order.intent for order in details] != intents.tolist():
             raise CoinsError("Its details are not those of its intents: use Orders.of.")
         memory = None if orders.memory is None else _check_memory(orders.memory, view)
     except CoinsError as error:
         raise CoinsError(f"Policy {policy.name!r} gave bad orders. {error}") from None
-    return Orders(intents, orders.source, details.details if details else (), memory)
+    return Orders(intents, orders.source, details, memory)
 
 
 def _check_memory(memory: ArrayLike, view: View) -> Floats:
+    """Return a policy's new memory as float32, if it is finite and shaped like the view's."""
     wanted = f"Its memory must be finite numbers of shape (rooms, memory_size): {view.memory.shape}"
     try:
         with np.errstate(over="ignore"):  # too large for float32 is infinite

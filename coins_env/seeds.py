@@ -18,21 +18,22 @@ _NO_LIST = (str, bytes, Mapping)
 
 
 def check_seed(seed: object, count: int = 1) -> int:
-    """`seed` as an int, with room for `count` consecutive seeds from it."""
+    """Return `seed` as an int, if it and the `count - 1` numbers after it are valid seeds."""
     return check_int("The seed", seed, 0, MAX_SEED - (count - 1))
 
 
 def fresh_seed() -> int:
-    """A seed from the system's entropy, small enough to survive JavaScript's numbers."""
+    """Return a seed from the system's entropy, small enough for JavaScript's numbers."""
     return secrets.randbits(52)
 
 
 def seed_range(first: object, count: int) -> Ints:
+    """Return `count` consecutive seeds, starting at `first`."""
     return check_seed(first, count) + np.arange(count, dtype=np.int64)
 
 
 def check_seeds(seeds: Iterable[Any], most: int) -> Ints:
-    """From 1 to `most` seeds, in a new array."""
+    """Return a list or range of seeds as a new array, if it has from 1 to `most` valid ones."""
     single = np.ndim(seeds) == 0 if isinstance(seeds, np.ndarray) else isinstance(seeds, _NO_LIST)
     if single or not isinstance(seeds, Iterable):
         raise CoinsError("Seeds come in a list or a range, such as range(100).")
@@ -40,16 +41,20 @@ def check_seeds(seeds: Iterable[Any], most: int) -> Ints:
     if not 1 <= len(listed[: most + 1]) <= most:
         raise CoinsError(f"There must be from 1 to {most:,} seeds.")
     if isinstance(listed, np.ndarray) and listed.ndim == 1 and listed.dtype.kind in "iu":
-        check_seed(listed.min()), check_seed(listed.max())
+        check_seed(listed.min())
+        check_seed(listed.max())
     else:
         listed = [check_seed(seed) for seed in listed]
     return np.array(listed, np.int64)
 
 
-def seeds_for(seed: Any, count: int, step: int = 1) -> Ints:
-    """A seed for each of `count` rooms: from a list, or going up from one seed by `step`."""
+def seeds_for(seed: Any, count: int, *, repeat: bool = False) -> Ints:
+    """Return a seed for each of `count` rooms, given a list of that many or a single seed.
+
+    A single seed is counted up from or, with `repeat`, given to every room.
+    """
     if not isinstance(seed, list | tuple | range) and np.ndim(seed) == 0:
-        return check_seed(seed, count if step else 1) + step * np.arange(count, dtype=np.int64)
+        return seed_range(seed, 1).repeat(count) if repeat else seed_range(seed, count)
     if len(seed[: count + 1]) != count:
         raise CoinsError(f"A list of seeds needs one for each room: {count}.")
     return check_seeds(seed, count)
@@ -57,6 +62,7 @@ def seeds_for(seed: Any, count: int, step: int = 1) -> Ints:
 
 @inlined
 def _splitmix64(value: np.uint64) -> np.uint64:
+    """Return the SplitMix64 hash of a 64-bit number."""
     value += np.uint64(0x9E3779B97F4A7C15)
     value = (value ^ value >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ value >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
@@ -65,31 +71,37 @@ def _splitmix64(value: np.uint64) -> np.uint64:
 
 @inlined
 def next_seed(seed: int) -> int:
-    """`next_seeds`, for use inside a kernel."""
+    """Return the seed of the episode after this one. It is `next_seeds` for use in a kernel."""
     return int(np.int64(_splitmix64(np.uint64(seed)) >> np.uint64(64 - _SEED_BITS)))
 
 
 @kernel
 def _hash_each(values: Ints, keep_bits: int) -> None:
-    """Replace each value by the top bits of its hash."""
+    """Replace each value, in place, by the top `keep_bits` bits of its hash."""
     for index in range(len(values)):
         values[index] = _splitmix64(np.uint64(values[index])) >> np.uint64(64 - keep_bits)
 
 
 def next_seeds(seeds: Ints) -> Ints:
-    """The seed of the episode after each of these: the top 53 bits of its SplitMix64 hash."""
+    """Return the seed of the episode after each of these: the top 53 bits of its hash."""
     following = np.array(seeds, np.int64)
     _hash_each(following, _SEED_BITS)
     return following
 
 
 def fork_seeds(seeds: Ints, copies: int) -> Ints:
-    """That many seeds for each of these, end to end. They are hashed, so no game shares them."""
+    """Return `copies` new seeds for each of `seeds`, in one flat array.
+
+    They are hashed, so that no ordinary game shares them.
+    """
     return next_seeds((next_seeds(seeds)[:, None] + np.arange(1, copies + 1)).ravel())
 
 
 def luck_of(seeds: Ints, seats: Ints, beats: Ints) -> NDArray[np.float64]:
-    """A number in [0, 1) for each decision. It has 24 bits: too few to give a seed away."""
+    """Return `view.luck` for each seed, seat and beat: a pseudo-random number in [0, 1).
+
+    It has 24 bits, which are too few to give a seed away.
+    """
     mixed = np.array(seeds, np.int64)
     _hash_each(mixed, 64)
     mixed ^= 2 * beats + seats

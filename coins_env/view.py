@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coins_env.arena import SIDE
-from coins_env.config import Config, configure
+from coins_env.config import Config, check_config, configure
 from coins_env.kernels.board import coordinates
 from coins_env.kernels.layout import (
     HISTORY_BEATS,
@@ -24,7 +24,7 @@ from coins_env.kernels.layout import (
     scores_of,
 )
 from coins_env.observations import flat, json_observation
-from coins_env.observations.types import Observation
+from coins_env.observations.json_observation import Observation
 from coins_env.support.arrays import Floats, Ints
 from coins_env.support.errors import CoinsError
 
@@ -34,7 +34,10 @@ asked_origin: ContextVar[object | None] = ContextVar("asked origin", default=Non
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """A snapshot: later beats do not change it. In every pair, 0 is mine and 1 is theirs."""
+    """What one seat sees in a batch of rooms. In every pair, 0 is mine and 1 is theirs.
+
+    It is a snapshot: later beats do not change it.
+    """
 
     config: Config
     seat: Ints  # (rooms,)
@@ -47,10 +50,12 @@ class View:
     _origin: object | None = field(default_factory=object, repr=False)  # see `origin_of`
 
     def __post_init__(self) -> None:
-        """`dataclasses.replace` comes through here too, and the kernels check no bounds."""
-        if not isinstance(self.config, Config):
-            raise CoinsError(f"config must be a Config, not {type(self.config).__name__}.")
-        if self.config.max_beats != (beats := self._log.shape[2] - HISTORY_BEATS):
+        """Check that the fields agree in size, since the kernels check no bounds.
+
+        `dataclasses.replace` comes through here too.
+        """
+        beats = self._log.shape[2] - HISTORY_BEATS
+        if check_config(self.config).max_beats != beats:
             raise CoinsError(f"This view's history has {beats} beats: max_beats cannot change.")
         parts = self.seat, self.luck, self.notes, self.memory, self._log
         if {len(part) for part in parts} != {len(self)} or np.ndim(self.memory) != 2:
@@ -61,82 +66,83 @@ class View:
 
     @property
     def beats_played(self) -> Ints:
-        """(rooms,)"""
+        """How many beats have been played: (rooms,)."""
         return self._field("beats")
 
     @property
     def positions(self) -> Ints:
-        """(rooms, 2 cogs, x and y)"""
+        """Where the cogs stand: (rooms, 2 cogs, x and y)."""
         return np.stack(coordinates(self._field("cell")), axis=-1)
 
     @property
     def scores(self) -> Ints:
-        """(rooms, 2)"""
+        """Each cog's score so far: (rooms, 2)."""
         return scores_of(self._records, self.config)
 
     @property
     def pickups(self) -> Ints:
-        """(rooms, 2), thefts included."""
+        """How many coins each cog has taken, thefts included: (rooms, 2)."""
         return self._field("pickups")
 
     @property
     def thefts(self) -> Ints:
-        """(rooms, 2)"""
+        """How many coins each cog has stolen: (rooms, 2)."""
         return self._field("thefts")
 
     @property
     def last_theft_beat(self) -> Ints:
-        """(rooms, 2); 0 for a cog that never stole."""
+        """The beat in which each cog last stole, or 0 if it never has: (rooms, 2)."""
         return self._field("last_theft_beat")
 
     @property
     def coin_counts(self) -> NDArray[np.uint8]:
-        """(rooms, 2 colours)"""
+        """How many coins of each colour lie in the room: (rooms, 2)."""
         return np.bitwise_count(self._field("coins"))
 
     @property
     def coins(self) -> NDArray[np.bool_]:
-        """(rooms, 2 colours, y - 1, x - 1)"""
+        """Whether a coin lies on each cell: (rooms, 2 colours, y - 1, x - 1)."""
         cells = np.arange(8, 64).reshape(SIDE, 8)[:, :SIDE]
         return (self._field("coins")[..., None, None] >> cells & 1).astype(bool)
 
     @property
     def theft_history(self) -> Ints:
-        """(rooms, max_beats, 2): thefts in each beat, oldest first; 0 for beats to come."""
+        """Thefts in each beat, oldest first, and 0 for beats to come: (rooms, max_beats, 2)."""
         return by_beat(self._log, slice(MY_THEFTS, MY_THEFTS + 2))
 
     @property
     def pickup_history(self) -> Ints:
-        """(rooms, max_beats, 2), like `theft_history`."""
+        """Pickups in each beat, laid out like `theft_history`: (rooms, max_beats, 2)."""
         return by_beat(self._log, slice(MY_PICKUPS, MY_PICKUPS + 2))
 
     @property
     def intent_history(self) -> Ints:
-        """(rooms, max_beats): this seat's intents, oldest first; -1 for beats to come."""
+        """This seat's intents, oldest first, and -1 for beats to come: (rooms, max_beats)."""
         return by_beat(self._log, MY_INTENT) - 1
 
     def flat(self, size: int = flat.SIZE) -> Floats:
-        """(rooms, size): the observation that the environments give, or its first `size` floats."""
-        rules, clock = pack_rules(self.config), flat.clock_table(self.config)
+        """Return the first `size` floats of the environments' observation: (rooms, size)."""
+        rules = pack_rules(self.config)
+        clock = flat.clock_table(self.config)
         out = flat.buffer(flat.check_size(size), len(self))
         flat.encode(self._records, self._log, rules, clock, out)
         return out[:, :size]
 
     def select(self, rooms: NDArray[Any] | slice) -> "View":
-        """The view of only those rooms that a mask, a slice or an array of indexes picks."""
+        """Return the view of the rooms that a mask, a slice or an array of indexes picks."""
         rows = np.arange(len(self))[rooms].ravel()
         notes = tuple(self.notes[row] for row in rows.tolist())
         arrays = self.memory[rows], self._records[rows], self._log[rows]
         return View(self.config, self.seat[rows], self.luck[rows], notes, *arrays, self._origin)
 
     def to_json(self, room: int = 0) -> Observation:
-        """One room as a `coins.player.v1` observation."""
+        """Return one room as a `coins.player.v1` observation."""
         facts = self._records[room], self._log[room]
         return json_observation.write(self.config, int(self.seat[room]), self.notes[room], *facts)
 
     @classmethod
     def from_json(cls, observation: Mapping[str, Any], config: Config | None = None) -> "View":
-        """A view of one room, from its JSON observation.
+        """Return a view of one room, made from its JSON observation.
 
         `config` supplies the fields that the observation leaves out, such as `punish_beats`.
         The seed is not in there either, so `luck` is drawn afresh, and `memory` is empty. An
@@ -151,6 +157,7 @@ class View:
         return cls(config, np.array([seat]), luck, (notes,), memory, records, log, origin)
 
     def _field(self, name: str) -> Ints:
+        """Return a copy of one field of the rooms' records, as int64."""
         return self._records[name].astype(np.int64)
 
 

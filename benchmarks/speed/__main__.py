@@ -25,19 +25,21 @@ CORES = sorted(os.sched_getaffinity(0))
 
 
 def batch_work(rooms: int, steps: int, **options: Any) -> Work:
+    """Return a function that steps a BatchEnv `steps` times, and returns the room-steps done."""
     batch = BatchEnv(rooms, **options)
     batch.reset(seed=0)
     actions = np.random.default_rng(0).integers(0, 5, (steps, rooms, 2))
 
-    def work() -> int:
+    def run_round() -> int:
         for intents in actions:
             batch.step(intents)
         return steps * rooms
 
-    return work
+    return run_round
 
 
 def jaxmarl_work(envs: int, steps: int) -> Work:
+    """Return a function that plays `steps` compiled steps in `envs` JaxMARL coin games."""
     import jax
     import jaxmarl
 
@@ -45,40 +47,47 @@ def jaxmarl_work(envs: int, steps: int) -> Work:
     actions = jax.numpy.array(np.random.default_rng(0).integers(0, 5, (steps, 2, envs)))
 
     def step(carry: Any, pair: Any) -> Any:
-        key, this = jax.random.split(carry[0])
+        """Step every game once on a pair of action arrays, as the body of `jax.lax.scan`."""
+        key, step_key = jax.random.split(carry[0])
         moves = dict(zip(game.agents, pair, strict=True))
-        seen, state, rewards, ended, _ = jax.vmap(game.step)(
-            jax.random.split(this, envs), carry[1], moves
+        observations, state, rewards, ended, _ = jax.vmap(game.step)(
+            jax.random.split(step_key, envs), carry[1], moves
         )
-        return (key, state), (seen, rewards, ended)  # returned, or XLA would not compute them
+        return (key, state), (
+            observations,
+            rewards,
+            ended,
+        )  # returned, or XLA would not compute them
 
     key = jax.random.PRNGKey(0)
     _, state = jax.vmap(game.reset)(jax.random.split(key, envs))
     rollout = jax.jit(lambda carry, actions: jax.lax.scan(step, carry, actions))
 
-    def work() -> int:
+    def run_round() -> int:
         jax.block_until_ready(rollout((key, state), actions))
         return steps * envs
 
-    return work
+    return run_round
 
 
 def pettingzoo_work(game: Any, steps: int) -> Work:
+    """Return a function that steps a PettingZoo parallel environment `steps` times."""
     game.reset(seed=0)
     choices = game.action_space("player_0").n
     pairs = np.random.default_rng(0).integers(0, choices, (steps, 2)).tolist()
 
-    def work() -> int:
+    def run_round() -> int:
         for first, second in pairs:
             game.step({"player_0": first, "player_1": second})
             if not game.agents:
                 game.reset()
         return steps
 
-    return work
+    return run_round
 
 
 def batch() -> None:
+    """Print the speed of BatchEnv beside that of JaxMARL's coin game."""
     contenders = {
         "BatchEnv, 1024 rooms": batch_work(1024, 400),
         "The same with observation_size=64": batch_work(1024, 400, observation_size=64),
@@ -88,6 +97,7 @@ def batch() -> None:
 
 
 def single() -> None:
+    """Print the speed of `parallel_env` beside that of PettingZoo's rock-paper-scissors."""
     contenders = {
         "parallel_env": pettingzoo_work(parallel_env(), 20_000),
         "PettingZoo rps_v2": pettingzoo_work(pettingzoo.make("parallel", "classic/rps-v2"), 1000),
@@ -96,6 +106,7 @@ def single() -> None:
 
 
 def threads() -> None:
+    """Print the speed of BatchEnv on two threads beside its speed on one."""
     os.sched_setaffinity(0, CORES[:2])
     contenders = {
         "BatchEnv, 16384 rooms, 2 threads, by the wall clock": batch_work(16384, 25, threads=2),
@@ -105,6 +116,7 @@ def threads() -> None:
 
 
 def scaling() -> None:
+    """Print BatchEnv's time per room and beat at three sizes, and its memory per room."""
     sizes = (1000, 10_000, 100_000)
     rates = race({f"{rooms:,} rooms": batch_work(rooms, 2_000_000 // rooms) for rooms in sizes})
     for name, own in rates.items():
@@ -117,6 +129,7 @@ def scaling() -> None:
 
 
 def startup() -> None:
+    """Print the time from starting Python to a first step, without and with compiled code."""
     code = "import coins_env; b = coins_env.BatchEnv(1); b.reset(); b.step([[0, 0]])"
     with tempfile.TemporaryDirectory() as cache:
         for label in ("First use, which compiles", "Afterwards"):
@@ -135,7 +148,8 @@ SECTIONS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=SECTIONS)
-    if only := parser.parse_args().only:
+    only = parser.parse_args().only
+    if only:
         os.sched_setaffinity(0, CORES[:1])
         SECTIONS[only]()
     else:  # a process each, so that no section runs beside the threads and memory of another's peer

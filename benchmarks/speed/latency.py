@@ -1,4 +1,4 @@
-"""What games between two prompts cost beyond the model's own time.
+"""Measure the time that games between two prompts take beyond the model's own.
 
 The tests' stand-in server takes 0.5 s a reply, so 16 beats cannot take less than 8 s. It has a
 process of its own, as a real one would.
@@ -13,18 +13,22 @@ from coins_agents import load_policy, play
 from coins_agents.llm import tally
 from tests.agents.model_server import ModelServer
 
-REPLY_SECONDS, BEATS = 0.5, 16
+REPLY_SECONDS = 0.5
+BEATS = 16
 AT_ONCE = (1, 32)  # games
 
 
 def measure(server: ModelServer, route: str, games: int) -> None:
+    """Play `games` games at once against the stand-in server, and print how long they took."""
     with ThreadPoolExecutor(games) as pool:
-        start, cpu_start = time.perf_counter(), time.process_time()
+        start = time.perf_counter()
+        cpu_start = time.process_time()
         pair = [load_policy(f"llm:{n}", **server.options(route)) for n in ("neighbour", "sheriff")]
         replays = list(
             pool.map(lambda n: play(*pair, seed=n, min_beats=BEATS, max_beats=BEATS), range(games))
         )
-        seconds, cpu = time.perf_counter() - start, time.process_time() - cpu_start
+        seconds = time.perf_counter() - start
+        cpu = time.process_time() - cpu_start
     own = sum(tally(replay, seat).own for replay in replays for seat in (0, 1))
     print(
         f"{route}, {games} at once: {seconds:.2f} s ({cpu:.2f} s of CPU), "

@@ -1,4 +1,7 @@
-"""Contenders take turns in short rounds, so that a busy machine slows all of them alike."""
+"""Time several contenders, and print their speeds.
+
+They take turns in short rounds, so that a busy machine slows all of them alike.
+"""
 
 import statistics
 import time
@@ -14,7 +17,10 @@ def race(
     rounds: int = ROUNDS,
     clock: Callable[[], float] = time.process_time,
 ) -> dict[str, list[float]]:
-    """Each contender's steps a second in each round, after a round to warm up."""
+    """Run the contenders in turns, and return each one's steps a second in each round.
+
+    One more round comes first, to warm up, and is not counted.
+    """
     rates: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(1 + rounds):
         for name, work in contenders.items():
@@ -25,7 +31,7 @@ def race(
 
 
 def show(rates: dict[str, list[float]], unit: str) -> None:
-    """Median rates, and the median of each one's ratios to the last contender in the same round."""
+    """Print each contender's median rate, and its median ratio to the last one's, by round."""
     *ours, peer = rates
     for name in ours:
         ratios = [own / other for own, other in zip(rates[name], rates[peer], strict=True)]

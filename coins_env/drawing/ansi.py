@@ -14,7 +14,7 @@ _FACINGS = "^>v<?"  # so -1, a facing that the reader may not know, is "?"
 
 
 def draw(frame: Mapping[str, Any], names: Sequence[str], beats_played: int) -> Text:
-    """A replay frame as a map, with each seat's symbols and score beside it."""
+    """Return a replay's frame as a text map, with each seat's symbols and score beside it."""
     coins = frame["k"]
     cells = {
         (x, y): (_COINS[colour], PAINT[colour])
@@ -31,7 +31,8 @@ def draw(frame: Mapping[str, Any], names: Sequence[str], beats_played: int) -> T
             Text.assemble(cog, " ", (title, PAINT[seat])),
             Text.assemble(coin, f" score {frame['sc'][seat]}, thefts {frame['th'][seat]}"),
         ]
-    edge, wall = Text("+" + "---" * SIDE + "+", "dim"), ("|", "dim")
+    edge = Text("+" + "---" * SIDE + "+", "dim")
+    wall = ("|", "dim")
     rows = [
         Text.assemble(
             wall, *(cells.get((x, y), (" . ", "dim")) for x in range(1, SIDE + 1)), wall, "  ", note

@@ -19,7 +19,9 @@ _SAMPLES = 12  # the pictures that the palette is chosen from
 
 
 def check_length(replay: Mapping[str, Any]) -> None:
-    if (ticks := len(replay["frames"])) > MAX_TICKS:
+    """Raise CoinsError if a replay has more ticks than a GIF may hold."""
+    ticks = len(replay["frames"])
+    if ticks > MAX_TICKS:
         raise CoinsError(
             f"A GIF holds at most {MAX_TICKS:,} ticks, and this game has {ticks:,}. "
             "Write a page instead, with --out FILE.html."
@@ -47,7 +49,10 @@ def write_gif(replay: Mapping[str, Any], path: files.AnyPath) -> None:
 
 
 def _in_one_palette(painter: Painter, ticks: int) -> Iterator[Image.Image]:
-    """With one palette and no dithering, still pixels stay equal and only changes are stored."""
+    """Yield the image of each tick, reduced to one palette that all of them share.
+
+    With one palette and no dithering, still pixels stay equal and only changes are stored.
+    """
     sheet = Image.new("RGB", (WIDTH, HEIGHT * _SAMPLES))
     for row in range(_SAMPLES):
         sheet.paste(painter.paint(row * (ticks - 1) // (_SAMPLES - 1)), (0, row * HEIGHT))

@@ -48,22 +48,25 @@ GLIDE_TICKS = 4  # the longest that a step is drawn out for
 SIGN_TICKS = 14  # how long the sign of a theft or refusal stays up; a pickup's stays half as long
 
 
-def turned(outline: Outline, degrees: float, scale: float = 1) -> Outline:
-    c, s = scale * cos(radians(degrees)), scale * sin(radians(degrees))
-    return [(round(x * c - y * s, 3), round(x * s + y * c, 3)) for x, y in outline]
+def rotated(outline: Outline, degrees: float, scale: float = 1) -> Outline:
+    """Return an outline rotated about the middle of its cell, and scaled."""
+    cosine = scale * cos(radians(degrees))
+    sine = scale * sin(radians(degrees))
+    return [(round(x * cosine - y * sine, 3), round(x * sine + y * cosine, 3)) for x, y in outline]
 
 
-def _around(part: Outline, times: int, start: float = 0) -> Outline:
-    return [point for n in range(times) for point in turned(part, start + 360 * n / times)]
+def _repeated_around(part: Outline, times: int, start: float = 0) -> Outline:
+    """Return the outline made of `times` copies of `part`, evenly rotated around the middle."""
+    return [point for n in range(times) for point in rotated(part, start + 360 * n / times)]
 
 
-COINS = (_around([(0, -0.23)], 36), _around([(0, -0.29)], 4))
-FACES = (turned(COINS[0], 0, 1.08), turned(COINS[1], 0, 1.08))
+COINS = (_repeated_around([(0, -0.23)], 36), _repeated_around([(0, -0.29)], 4))
+FACES = (rotated(COINS[0], 0, 1.08), rotated(COINS[1], 0, 1.08))
 _NOTCHED_SIDE = [
     *[(-0.35, -0.35), (-0.19, -0.35), (-0.17, -0.28), (-0.09, -0.28), (-0.07, -0.35)],
     *[(0.07, -0.35), (0.09, -0.28), (0.17, -0.28), (0.19, -0.35)],
 ]
 COGS = (
-    _around([(-0.105, -0.335), (-0.07, -0.46), (0.07, -0.46), (0.105, -0.335)], 8),
-    _around(_NOTCHED_SIDE, 4, start=45),
+    _repeated_around([(-0.105, -0.335), (-0.07, -0.46), (0.07, -0.46), (0.105, -0.335)], 8),
+    _repeated_around(_NOTCHED_SIDE, 4, start=45),
 )

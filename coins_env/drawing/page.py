@@ -26,35 +26,41 @@ _LOOK = {
 }
 
 
-class _Worth(BaseModel):
+class _ActionValue(BaseModel):
+    """The estimated value of one intent in a reviewed beat, with its error."""
+
     mean: float
     error: float | None = None
 
 
 class _Move(BaseModel):
+    """One reviewed beat: what was played, each intent's value, and what the choice cost."""
+
     beat: int
     played: str
-    worth: dict[str, _Worth]
+    worth: dict[str, _ActionValue]
     cost: float
     error: float | None = None
     costly: bool
 
 
 class _Review(BaseModel):
+    """The review of one seat's moves."""
+
     seat: Literal[0, 1]
     reference: str
     luck: float | None
     beats: list[_Move]
 
 
-class _Reviewed(BaseModel):
-    """What the page relies on, and verifying a replay does not check."""
+class _ReviewedReplay(BaseModel):
+    """A replay's optional reviews, which the page relies on and verifying does not check."""
 
     review: list[_Review] | None = None
 
 
 def replay_page(replays: Mapping[str, Mapping[str, Any]], *, loop: bool = False) -> str:
-    """A page that plays these replays, with a chooser of their labels if there are several.
+    """Return an HTML page that plays these replays, with a chooser if there are several.
 
     It fills its window or frame, and starts by itself only when it is not framed. With `loop`, it
     starts in a frame too, and begins again a few seconds after each end. The fragment
@@ -63,26 +69,31 @@ def replay_page(replays: Mapping[str, Mapping[str, Any]], *, loop: bool = False)
     """
     if not replays:
         raise CoinsError("A page needs at least one replay.")
-    return _render(labels=list(replays), games=[*map(_packed, replays.values())], loop=loop)
+    return _render_page(
+        labels=list(replays), games=[*map(_compressed_replay, replays.values())], loop=loop
+    )
 
 
 def live_page(socket_path: str) -> str:
-    """A page that follows a game over a WebSocket; `viewer/live.js` lists the messages.
+    """Return an HTML page that follows a game over a WebSocket.
+
+    `viewer/live.js` lists the messages.
 
     `socket_path` is resolved as a link on the page would be, so a relative one, such as
     `../global`, also works behind a proxy's prefix. `?address=` in the page's URL replaces it.
     """
-    return _render(socket_path=socket_path)
+    return _render_page(socket_path=socket_path)
 
 
-def _packed(replay: Mapping[str, Any]) -> str:
-    """Gzipped JSON in base64: a tenth of the size, and no text in it can be read as markup."""
-    # The seed goes as text, since JavaScript's numbers would round it.
-    game = {key: part for key, part in replay.items() if key in _SHOWN} | {
-        "seed": str(replay["seed"])
-    }
+def _compressed_replay(replay: Mapping[str, Any]) -> str:
+    """Return the parts of a replay that the page shows, as gzipped JSON in base64.
+
+    That is a tenth of the size, and no text in it can be read as markup.
+    """
+    game = {key: part for key, part in replay.items() if key in _SHOWN}
+    game["seed"] = str(replay["seed"])  # as text, since JavaScript's numbers would round it
     try:
-        game |= _Reviewed.model_validate(replay).model_dump()
+        game |= _ReviewedReplay.model_validate(replay).model_dump()
     except ValidationError as error:
         raise CoinsError(f"The replay's review is damaged. {first_problem(error)}.") from None
     strict = json.loads(json.dumps(game), parse_constant=lambda _: None)  # browsers refuse NaN
@@ -90,12 +101,14 @@ def _packed(replay: Mapping[str, Any]) -> str:
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
 
 
-def _render(**source: Any) -> str:
+def _render_page(**source: Any) -> str:
+    """Return the viewer's HTML, given template variables that say where its games come from."""
     template = _templates().get_template("page.html")
     return template.render(look=look, side=SIDE, constants=_LOOK, **source)
 
 
 @cache
 def _templates() -> jinja2.Environment:
+    """Return the Jinja environment that loads the files in `viewer/`."""
     loader = jinja2.PackageLoader(__package__, "viewer")
     return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)

@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from PIL import Image, ImageDraw, ImageFont
 
 from coins_env.arena import SIDE
-from coins_env.drawing.look import COGS, COINS, FACES, THEME, Outline, turned
+from coins_env.drawing.look import COGS, COINS, FACES, THEME, Outline, rotated
 from coins_env.support.text import printable
 
 CELL = 50  # pixels
@@ -21,21 +21,23 @@ class _Tile:
         self._pen = ImageDraw.Draw(self._image)
 
     def fill(self, outline: Outline, colour: str, x: float = 0, y: float = 0) -> None:
+        """Fill an outline with a theme colour, shifted by x and y cells."""
         side = self._image.width
         points = [((x + dx + 0.5) * side, (y + dy + 0.5) * side) for dx, dy in outline]
         self._pen.polygon(points, THEME[colour])
 
     def finish(self) -> Image.Image:
+        """Return the tile reduced to its final size."""
         return self._image.reduce(_FINE)
 
 
 @cache
 def cog(seat: int, facing: int, degrees: int = 0) -> Image.Image:
-    """A cog whose teeth have rolled by `degrees`, and whose eyes look the way it faces."""
+    """Return the sprite of a cog with its teeth turned by `degrees` and its eyes to `facing`."""
     tile = _Tile()
-    tile.fill(turned(COGS[seat], degrees), f"paint{seat}")
+    tile.fill(rotated(COGS[seat], degrees), f"paint{seat}")
     tile.fill(FACES[seat], "ink")
-    [(x, y)] = turned([(0, -0.06)], 90 * facing)
+    [(x, y)] = rotated([(0, -0.06)], 90 * facing)
     for side in (-0.08, 0.08):
         tile.fill([(dx * 0.18, dy * 0.28) for dx, dy in COINS[0]], "night", x + side, y)
     return tile.finish()
@@ -43,26 +45,29 @@ def cog(seat: int, facing: int, degrees: int = 0) -> Image.Image:
 
 @cache
 def coin(colour: int) -> Image.Image:
+    """Return the sprite of a coin of this colour."""
     tile = _Tile()
     tile.fill(COINS[colour], "night", y=0.05)
     for scale, shade in ((1, "light"), (0.8, "paint"), (0.3, "light")):
-        tile.fill(turned(COINS[colour], 0, scale), f"{shade}{colour}")
+        tile.fill(rotated(COINS[colour], 0, scale), f"{shade}{colour}")
     return tile.finish()
 
 
 @cache
 def refusal() -> Image.Image:
-    """The barred ring over a coin that a cog will not take."""
+    """Return the sprite of the barred ring that marks a coin that a cog will not take."""
     tile = _Tile()
     ring = [*COINS[0], COINS[0][0]]
-    tile.fill([*turned(ring, 0, 1.75), *turned(ring, 0, 1.53)[::-1]], "ink")
-    tile.fill(turned([(-0.37, -0.025), (0.37, -0.025), (0.37, 0.025), (-0.37, 0.025)], 45), "ink")
+    tile.fill([*rotated(ring, 0, 1.75), *rotated(ring, 0, 1.53)[::-1]], "ink")
+    tile.fill(rotated([(-0.37, -0.025), (0.37, -0.025), (0.37, 0.025), (-0.37, 0.025)], 45), "ink")
     return tile.finish()
 
 
 @cache
 def room() -> Image.Image:
-    cell, wall = CELL * _FINE, WALL * _FINE
+    """Return the image of the empty room: its floor and walls."""
+    cell = CELL * _FINE
+    wall = WALL * _FINE
     side = SIDE * cell + 2 * wall
     image = Image.new("RGBA", (side, side))
     pen = ImageDraw.Draw(image)
@@ -75,8 +80,9 @@ def room() -> Image.Image:
 
 @lru_cache(maxsize=512)
 def label(text: str, size: int, colour: str, *, bold: bool = False, badge: str = "") -> Image.Image:
-    """One line of text, `size` pixels high, on a rounded badge if that is given a colour."""
-    font, text = _font(size * _FINE), printable(text)
+    """Return the sprite of a line of text, on a rounded badge if `badge` names a colour."""
+    font = _font(size * _FINE)
+    text = printable(text)
     width = int(font.getlength(text)) + _FINE * (size if badge else 4)
     image = Image.new("RGBA", (width, int(1.5 * size) * _FINE))
     pen = ImageDraw.Draw(image)
@@ -88,13 +94,13 @@ def label(text: str, size: int, colour: str, *, bold: bool = False, badge: str =
 
 
 @lru_cache(maxsize=64)
-def wrap(text: str, size: int, width: int, most: int) -> tuple[str, ...]:
-    """`text` in at most `most` lines of `width` pixels, ending in dots if it was cut."""
+def wrap(text: str, size: int, width: int, max_lines: int) -> tuple[str, ...]:
+    """Return `text` in up to `max_lines` lines of `width` pixels, ending in dots if it is cut."""
     lines: list[str] = []
     rest = printable(text[:200]).strip()
-    while rest and len(lines) < most:
+    while rest and len(lines) < max_lines:
         fits = max(n for n in range(len(rest) + 1) if _font(size).getlength(rest[:n]) <= width)
-        if fits < len(rest) and len(lines) < most - 1 and " " in rest[: fits + 1]:
+        if fits < len(rest) and len(lines) < max_lines - 1 and " " in rest[: fits + 1]:
             fits = rest.rindex(" ", 0, fits + 1)
         lines.append(rest[:fits])
         rest = rest[fits:].lstrip()
@@ -103,21 +109,23 @@ def wrap(text: str, size: int, width: int, most: int) -> tuple[str, ...]:
 
 @lru_cache(maxsize=16)
 def fit_name(name: str, width: int) -> tuple[tuple[str, ...], int]:
-    """A name's lines and their size. A cut takes its middle, as names often differ at the end."""
+    """Return the one or two lines, and the font size, that fit a name into `width` pixels.
+
+    A name that is too long loses its middle, as names often differ at the end.
+    """
     name = printable(name)
     if _font(15).getlength(name) <= width:
         return (name,), 15
     fits = [n for n in range(1, 80) if _font(12).getlength(name[:n]) <= width]
-    head, rest = name[: fits[-1]], name[fits[-1] :]
+    head = name[: fits[-1]]
+    rest = name[fits[-1] :]
     if _font(12).getlength(rest) > width:
-        rest = next(
-            tail
-            for n in range(80, 0, -1)
-            if _font(12).getlength(tail := "..." + rest[-n:]) <= width
-        )
+        tails = ("..." + rest[-length:] for length in range(80, 0, -1))
+        rest = next(tail for tail in tails if _font(12).getlength(tail) <= width)
     return (head, rest), 12
 
 
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Return Pillow's bundled font at this size."""
     return ImageFont.load_default(size)

@@ -12,7 +12,7 @@ _dismissed = False  # by the person watching; it stays shut until the next close
 
 
 def show(images: Iterable[Image]) -> None:
-    """Show each image for one tick."""
+    """Show each image in the window for one tick, unless its user has closed the window."""
     global _dismissed
     if _dismissed:
         return
@@ -20,7 +20,8 @@ def show(images: Iterable[Image]) -> None:
     pygame.display.init()  # not pygame.init(), which would open a sound device too
     clock = pygame.time.Clock()
     for image in images:
-        if (screen := pygame.display.get_surface()) is None:
+        screen = pygame.display.get_surface()
+        if screen is None:
             pygame.display.set_caption("Coins")
             screen = pygame.display.set_mode(image.size)
         screen.blit(pygame.image.frombytes(image.tobytes(), image.size, "RGB"), (0, 0))
@@ -33,13 +34,14 @@ def show(images: Iterable[Image]) -> None:
 
 
 def close() -> None:
+    """Close the window. The next `show` opens it again."""
     global _dismissed
     _dismissed = False
     _pygame().display.quit()
 
 
 def _pygame() -> ModuleType:
-    """pygame, which the other render modes should not wait for."""
+    """Import and return pygame, which is slow to load and which only the window needs."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # or SIGTERM would only shut the window
     import pygame

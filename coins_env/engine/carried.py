@@ -1,4 +1,4 @@
-"""What seats carry from one beat to the next, since their policies keep nothing."""
+"""The notes and memory that seats carry from one beat to the next, since policies keep none."""
 
 from dataclasses import dataclass, field
 
@@ -7,40 +7,44 @@ import numpy as np
 from coins_env.policy import Order, Orders
 from coins_env.support.arrays import Floats, Ints
 
-Place = tuple[int, int]  # room and seat
+RoomAndSeat = tuple[int, int]
 
 
 @dataclass
 class Carried:
-    """Notes and memory. Orders take effect when their beat is played, so asking twice is harmless.
+    """The notes and memory of each seat in a batch of rooms, and the orders that will replace them.
+
+    Orders take effect when their beat is played, so asking a policy twice is harmless.
 
     Notes last for one beat, and memory until it is replaced. Memory is kept by its size, because
     one batch may seat policies of several kinds.
     """
 
     rooms: int
-    notes: dict[Place, str] = field(default_factory=dict)
+    notes: dict[RoomAndSeat, str] = field(default_factory=dict)
     memory: dict[int, Floats] = field(default_factory=dict)  # (rooms, 2 seats, size)
     in_use: bool = False  # most games have neither, and skip all this
-    _orders: dict[Place, Order] = field(default_factory=dict)
+    _orders: dict[RoomAndSeat, Order] = field(default_factory=dict)
     _next_memory: dict[int, Floats] = field(default_factory=dict)
 
     def read(self, which: Ints, seats: Ints, size: int) -> tuple[tuple[str, ...], Floats]:
+        """Return the notes, and the memory of this `size`, of one seat in each room of `which`."""
         notes = ("",) * len(which)
         if self.notes:
-            notes = tuple(self.notes.get(place, "") for place in _places(which, seats))
+            notes = tuple(self.notes.get(key, "") for key in _room_seat_pairs(which, seats))
         if size not in self.memory:
             return notes, np.zeros((len(which), size), np.float32)
         return notes, self.memory[size][which, seats]
 
     def write(self, which: Ints, seats: Ints, orders: Orders, size: int) -> None:
-        """Keep these orders until their beat, in place of any given before."""
+        """Store orders until their beat is played, in place of any given before."""
         if orders.details or orders.source == "fallback":
             self.in_use = True
-            self._orders.update({p: orders[row] for row, p in enumerate(_places(which, seats))})
+            for row, key in enumerate(_room_seat_pairs(which, seats)):
+                self._orders[key] = orders[row]
         elif self._orders:
-            for place in _places(which, seats):
-                self.withdraw(*place)
+            for key in _room_seat_pairs(which, seats):
+                self.withdraw(*key)
         if size:
             self.in_use = True
             # setdefault, because the two seats may be asked on two threads.
@@ -52,48 +56,52 @@ class Carried:
             self._next_memory[size][which, seats] = kept
 
     def restore(self, seats: Ints, notes: tuple[str, ...], memory: Floats) -> None:
-        """Give one seat of each room what `read` gave."""
+        """Set the notes and memory of one seat in each room, as `read` returned them."""
         which = np.arange(self.rooms)
-        self.notes = {p: text for p, text in zip(_places(which, seats), notes, strict=True) if text}
-        if size := memory.shape[1]:
+        keys = _room_seat_pairs(which, seats)
+        self.notes = {key: text for key, text in zip(keys, notes, strict=True) if text}
+        size = memory.shape[1]
+        if size:
             self.memory[size] = np.zeros((self.rooms, 2, size), np.float32)
             self.memory[size][which, seats] = memory
         self.in_use = bool(self.notes or size)
 
     def withdraw(self, room: int, seat: int) -> None:
-        """Drop an order that will not be played. Its memory is of the view, and stays."""
+        """Drop a seat's stored order, which will not be played. Its new memory is kept."""
         self._orders.pop((room, seat), None)
 
-    def next_beat(self) -> list[Place]:
-        """Put the orders into effect. Returns the places where they were fallbacks."""
-        orders, self._orders = self._orders, {}
-        self.notes = {place: order.notes for place, order in orders.items() if order.notes}
+    def apply_orders(self) -> list[RoomAndSeat]:
+        """Make the stored orders' notes and memory current, and return who played a fallback."""
+        orders = self._orders
+        self._orders = {}
+        self.notes = {key: order.notes for key, order in orders.items() if order.notes}
         self.memory.update(self._next_memory)
         self._next_memory = {}
-        return [place for place, order in orders.items() if order.source == "fallback"]
+        return [key for key, order in orders.items() if order.source == "fallback"]
 
-    def forget(self, which: Ints) -> None:
-        """Clear these rooms for new episodes."""
+    def clear_rooms(self, which: Ints) -> None:
+        """Erase the notes, memory and stored orders of the rooms `which`, for new episodes."""
         if not self.in_use:
             return
         cleared = set(which.tolist())
-        self.notes = {p: notes for p, notes in self.notes.items() if p[0] not in cleared}
-        self._orders = {p: order for p, order in self._orders.items() if p[0] not in cleared}
+        self.notes = {key: notes for key, notes in self.notes.items() if key[0] not in cleared}
+        self._orders = {key: order for key, order in self._orders.items() if key[0] not in cleared}
         for memory in (*self.memory.values(), *self._next_memory.values()):
             memory[which] = 0
 
-    def take(self, which: Ints) -> "Carried":
-        """What the rooms `which` carry, as rooms 0, 1, 2 and so on."""
+    def copy_rooms(self, which: Ints) -> "Carried":
+        """Return a copy of the notes and memory of the rooms `which`, renumbered from 0."""
         memory = {size: kept[which] for size, kept in self.memory.items()}
-        places = enumerate(which.tolist()) if self.notes else ()
+        rooms = enumerate(which.tolist()) if self.notes else ()
         notes = {
             (row, seat): self.notes[room, seat]
-            for row, room in places
+            for row, room in rooms
             for seat in (0, 1)
             if (room, seat) in self.notes
         }
         return Carried(len(which), notes, memory, self.in_use)
 
 
-def _places(which: Ints, seats: Ints) -> list[Place]:
+def _room_seat_pairs(which: Ints, seats: Ints) -> list[RoomAndSeat]:
+    """Return a (room, seat) key for each room of `which` and its seat in `seats`."""
     return list(zip(which.tolist(), seats.tolist(), strict=True))

@@ -9,7 +9,7 @@ from coins_env.support.arrays import Floats, Ints
 
 
 class SavedRooms(TypedDict):
-    """Beside their config, this is all that it takes to go on with some rooms."""
+    """The stored state of a batch of rooms. With their config, it is enough to resume them."""
 
     seeds: Ints  # (rooms,)
     intents: NDArray[np.int8]  # (rooms, 2, max_beats), as in Outcomes
@@ -20,9 +20,9 @@ class SavedRooms(TypedDict):
 def from_checkpoint_v1(
     records: NDArray[np.uint8], log: NDArray[np.uint8], notes: dict[tuple[int, int], str]
 ) -> SavedRooms:
-    """`coins.checkpoint.v1` held the engine's memory as it was then, which these numbers describe.
+    """Return SavedRooms from the raw engine memory in a `coins.checkpoint.v1` file.
 
-    A room had 424 bytes, with its seed at 136. Its log had the newest beat first, 24 rows of
+    A room then had 424 bytes, with its seed at 136. Its log had the newest beat first, 24 rows of
     padding last, and each intent plus one in the fifth column.
     """
     seeds = records.reshape(-1, 424)[:, 136:144].copy().view("<i8")[:, 0]

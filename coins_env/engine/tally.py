@@ -1,4 +1,4 @@
-"""From the engine's memory to `Outcomes`."""
+"""Read the results of games out of the engine's memory, as `Outcomes`."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,10 @@ _REASON_NAMES = np.array(REASONS, object)
 
 
 def outcomes_of(records: Records, log: Log, config: Config) -> Outcomes:
-    """It shares no memory with the rooms."""
+    """Return the Outcomes of these rooms so far, in arrays that share no memory with them."""
     shape = (len(records), 2, config.max_beats)
-    intents, beat_thefts = np.full(shape, -1, np.int8), np.zeros(shape, np.uint8)
+    intents = np.full(shape, -1, np.int8)
+    beat_thefts = np.zeros(shape, np.uint8)
     truces = np.zeros(shape[:2], np.int64)
     _read_log(records, log, config.truce_beats, intents, beat_thefts, truces)
     return Outcomes(
@@ -41,6 +42,7 @@ def _read_log(
     thefts: NDArray[np.uint8],
     truces: Ints,
 ) -> None:
+    """Fill `intents` and `thefts` with each beat's values, and count each seat's `truces`."""
     for index in range(len(rooms)):
         for seat in range(2):
             truce_due = -1

@@ -1,1 +1,4 @@
-"""The interfaces that training libraries speak. All play the same episode for one seed."""
+"""The environments, one for each API ("face") that training libraries use.
+
+All play the same episode for one seed.
+"""

@@ -12,7 +12,7 @@ from coins_env.config import Config, ConfigFields, configure
 from coins_env.faces.parallel import FIRST, SECOND, CoinsParallelEnv, seat_of
 from coins_env.faces.settings import Face, refuse_config_fields
 from coins_env.intents import Intent, check_action
-from coins_env.observations.types import Observation
+from coins_env.observations.json_observation import Observation
 from coins_env.policy import Policy
 from coins_env.replays.replay import Replay
 from coins_env.support.arrays import Floats
@@ -20,7 +20,7 @@ from coins_env.view import View
 
 
 def _forwarded(name: str) -> Any:
-    """An attribute that is the parallel environment's, to read and to assign."""
+    """Return a property that reads and assigns this attribute of the parallel environment."""
     return property(
         lambda self: getattr(self._inner, name),
         lambda self, new: setattr(self._inner, name, new),
@@ -31,8 +31,10 @@ def _forwarded(name: str) -> Any:
 class CoinsEnv(AECEnv[str, Floats, Any]):  # type: ignore[misc]
     """PettingZoo's turn-based environment. Its arguments and methods are `parallel_env`'s."""
 
-    config, render_mode = _forwarded("config"), _forwarded("render_mode")
-    max_cycles, numeric_infos = _forwarded("max_cycles"), _forwarded("numeric_infos")
+    config = _forwarded("config")
+    render_mode = _forwarded("render_mode")
+    max_cycles = _forwarded("max_cycles")
+    numeric_infos = _forwarded("numeric_infos")
     __copy__ = Face.__copy__
 
     def __init__(
@@ -45,22 +47,25 @@ class CoinsEnv(AECEnv[str, Floats, Any]):  # type: ignore[misc]
         config: Config | None = None,
         **fields: Unpack[ConfigFields],
     ) -> None:
-        self._inner = inner = CoinsParallelEnv(
+        inner = self._inner = CoinsParallelEnv(
             render_mode=render_mode,
             max_cycles=max_cycles,
             numeric_infos=numeric_infos,
             config=configure(variant=variant, config=config, **fields),
         )
         self.metadata = inner.metadata
-        self.observation_spaces, self.action_spaces = inner.observation_spaces, inner.action_spaces
-        self.possible_agents, self.state_space = inner.possible_agents, inner.state_space
+        self.observation_spaces = inner.observation_spaces
+        self.action_spaces = inner.action_spaces
+        self.possible_agents = inner.possible_agents
+        self.state_space = inner.state_space
         self.agents: list[str] = []
         self._first_action = 0
 
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> None:
         """Start an episode: on `seed`, or else on the seed that follows from the last."""
         _, self.infos = self._inner.reset(seed)
-        self.agents, self.agent_selection = [FIRST, SECOND], FIRST
+        self.agents = [FIRST, SECOND]
+        self.agent_selection = FIRST
         self.rewards = dict.fromkeys(self.agents, 0.0)
         self._cumulative_rewards = dict(self.rewards)
         self.terminations = dict.fromkeys(self.agents, False)
@@ -85,40 +90,40 @@ class CoinsEnv(AECEnv[str, Floats, Any]):  # type: ignore[misc]
             self.agent_selection = FIRST
 
     def observe(self, agent: str) -> Floats:
-        """That agent's flat observation."""
+        """Return that agent's flat observation."""
         observation: Floats = self.state().reshape(2, -1)[seat_of(agent)]
         return observation
 
     def observation_space(self, agent: str) -> Box:
-        """The flat observation's bounds."""
+        """Return the bounds of the flat observation."""
         return self._inner.observation_space(agent)
 
     def action_space(self, agent: str) -> "Discrete[Any]":
-        """The five intents."""
+        """Return the space of the five intents."""
         return self._inner.action_space(agent)
 
     def state(self) -> Floats:
-        """Both seats' observations, end to end."""
+        """Return both seats' observations, end to end."""
         return self._inner.state()
 
     def view(self, agent: str) -> View:
-        """What `agent` sees, as a policy would get it."""
+        """Return what `agent` sees, as a policy would get it."""
         return self._inner.view(agent)
 
     def json_observation(self, agent: str) -> Observation:
-        """What `agent` sees, as `coins.player.v1`."""
+        """Return what `agent` sees, as a `coins.player.v1` observation."""
         return self._inner.json_observation(agent)
 
     def consult(self, agent: str, policy: Policy) -> Intent:
-        """The action that `policy` would take for `agent` now; see `parallel_env.consult`."""
+        """Return the action that `policy` would take for `agent`; see `parallel_env.consult`."""
         return self._inner.consult(agent, policy)
 
     def replay(self) -> Replay:
-        """The finished episode, as `coins.replay.v1`."""
+        """Return the finished episode, as a `coins.replay.v1` replay."""
         return self._inner.replay()
 
     def render(self, mode: str | None = None) -> str | NDArray[np.uint8] | None:
-        """The room as text or as an image, or in a window."""
+        """Return the room as text or as an image, or show it in a window."""
         return self._inner.render(mode)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Many rooms, both seats, arrays only."""
+"""BatchEnv, which steps both seats of many rooms at once, with arrays in and out."""
 
 import functools
 import os
@@ -41,7 +41,7 @@ class Final(Outcomes):
 
 @dataclass(eq=False)
 class Step:
-    """What a beat brought. Under autoreset, a room that ended already shows its next opening."""
+    """The result of one beat. Under autoreset, a room that ended shows its next episode's start."""
 
     observations: Floats  # (rooms, 2, size)
     rewards: Floats  # (rooms, 2)
@@ -51,7 +51,7 @@ class Step:
 
     @functools.cached_property
     def final(self) -> Final:
-        """The episodes that ended in this beat. It is worked out only if it is read."""
+        """The results of the episodes that ended in this beat, computed when first read."""
         parts = [
             Final(**vars(rooms.outcomes()), rooms=which, observations=rooms.observe(self._size))
             for which, rooms in self._finished
@@ -83,10 +83,12 @@ class BatchEnv(BatchFace):
         config: Config | None = None,
         **fields: Unpack[ConfigFields],
     ) -> None:
-        self.rooms, self.threads, self.autoreset = rooms, threads, autoreset
+        self.rooms = rooms
+        self.threads = threads
+        self.autoreset = autoreset
         self.observation_size = observation_size
         self.config = configure(variant=variant, config=config, **fields)
-        self._spares: list[Floats] = []
+        self._buffers: list[Floats] = []
 
     @classmethod
     def from_view(
@@ -97,7 +99,7 @@ class BatchEnv(BatchFace):
         seed: Seeds | None = None,
         observation_size: int = flat.SIZE,
     ) -> Self:
-        """Forks: `copies` of each room in the view, ready for `step`, and without autoreset.
+        """Return a batch of forks: `copies` of each room in the view, without autoreset.
 
         Room `r * copies + c` is copy c of the view's room r, and the view's seat keeps its place,
         notes and memory. All that the seat cannot see is drawn from `seed`, so a fork tells nothing
@@ -106,7 +108,7 @@ class BatchEnv(BatchFace):
         if not isinstance(view, View) or not len(view):
             raise CoinsError("from_view takes a View of at least one room.")
         copies = check_int("copies", copies, 1, max(MAX_ROOMS // len(view), 1))
-        seeds = seeds_for(fresh_seed() if seed is None else seed, len(view), step=0)
+        seeds = seeds_for(fresh_seed() if seed is None else seed, len(view), repeat=True)
         batch = cls(
             len(view) * copies,
             autoreset=False,
@@ -119,7 +121,7 @@ class BatchEnv(BatchFace):
 
     @functools.cached_property
     def observation_space(self) -> Box:
-        """Of one seat in one room."""
+        """The bounds of the observation of one seat in one room."""
         return flat.observation_space(size=self.observation_size)
 
     def reset(self, seed: Seeds | None = None) -> Floats:
@@ -132,66 +134,81 @@ class BatchEnv(BatchFace):
 
     def step(self, intents: ArrayLike) -> Step:
         """Play a beat in every room. `intents` are integers, (rooms, 2)."""
-        rooms, checked = self._started(), check_actions(intents, (self.rooms, 2))
+        rooms = self._started()
+        checked = check_actions(intents, (self.rooms, 2))
         out = self._unshared_buffer()
         observations = out[..., : self.observation_size]
         threads = min(self.threads, self.rooms)
-        turns = -(-self.rooms // (threads * PART_ROOMS))  # for each thread
-        if (parts := threads * turns) == 1:
-            rewards, ended, finished = self._advance(rooms, checked, out, 0)
+        parts_each = -(-self.rooms // (threads * PART_ROOMS))  # for each thread
+        parts = threads * parts_each
+        if parts == 1:
+            rewards, ended, finished = self._step_part(rooms, checked, out, 0)
             return Step(observations, rewards, ended, [finished], self.observation_size)
         edges = (self.rooms * n // parts for n in range(parts + 1))
         spans = [slice(*ends) for ends in pairwise(edges)]
 
-        def work(thread: int) -> list[tuple[Floats, Flags, tuple[Ints, Rooms]]]:
-            own = spans[thread * turns : (thread + 1) * turns]
-            return [self._advance(rooms.part(s), checked[s], out[s], s.start) for s in own]
+        def step_parts(thread: int) -> list[tuple[Floats, Flags, tuple[Ints, Rooms]]]:
+            """Step the parts of the batch that belong to one thread, and return their results."""
+            own = spans[thread * parts_each : (thread + 1) * parts_each]
+            return [
+                self._step_part(rooms.part(span), checked[span], out[span], span.start)
+                for span in own
+            ]
 
         rooms.accept_orders()
-        others = [_pool(os.getpid(), threads - 1).submit(work, n) for n in range(1, threads)]
-        done = [*work(0), *(part for other in others for part in other.result())]
+        others = [
+            _thread_pool(os.getpid(), threads - 1).submit(step_parts, n) for n in range(1, threads)
+        ]
+        done = [*step_parts(0), *(part for other in others for part in other.result())]
         all_rewards, all_ended, all_finished = zip(*done, strict=True)
         ended = np.concatenate(all_ended)
         if self.autoreset:
-            rooms.carried.forget(ended.nonzero()[0])
+            rooms.carried.clear_rooms(ended.nonzero()[0])
         rewards = np.concatenate(all_rewards)
         return Step(observations, rewards, ended, list(all_finished), self.observation_size)
 
     def consult(self, seat: int, policy: Policy) -> Orders:
-        """A policy's orders for `seat` in every room. Their notes and memory return after the step.
+        """Return a policy's orders for `seat` in every room.
 
-        The policy is not asked about a room that has ended, whose intent is `hold`.
+        Their notes and memory appear in the seat's view after the next step. The policy is not
+        asked about a room that has ended, whose intent is `hold`.
         """
-        rooms, seat = self._started(), check_int("seat", seat, 0, 1)
+        rooms = self._started()
+        seat = check_int("seat", seat, 0, 1)
         playing = np.flatnonzero(~rooms.ended)
         if len(playing) == self.rooms:
             return rooms.consult(policy, seat, playing)
         intents = np.full(self.rooms, Intent.HOLD, np.int64)
-        memory = np.zeros((self.rooms, memory_size_of(policy)), np.float32)
         if not len(playing):
+            memory_size_of(policy)  # refuses what is not a Policy
             return Orders(intents)
         orders = rooms.consult(policy, seat, playing)
         intents[playing] = orders.intents
         details = np.full(self.rooms if orders.details else 0, Order(Intent.HOLD))
         if orders.details:
             details[playing] = orders.details
+        memory = None
         if orders.memory is not None:
+            memory = np.zeros((self.rooms, memory_size_of(policy)), np.float32)
             memory[playing] = orders.memory
-        return Orders(
-            intents, orders.source, tuple(details), None if orders.memory is None else memory
-        )
+        return Orders(intents, orders.source, tuple(details), memory)
 
     def view(self, seat: int) -> View:
-        """What `seat` sees in every room, with the notes and memory that `consult` has kept."""
+        """Return what `seat` sees in every room, with the notes and memory kept by `consult`."""
         return self._started().view(check_int("seat", seat, 0, 1))
 
     def outcomes(self) -> Outcomes:
-        """How the episode in each room has gone so far."""
+        """Return the results so far of the episode in each room."""
         return self._started().outcomes()
 
-    def _advance(
+    def _step_part(
         self, rooms: Rooms, intents: NDArray[np.uint8], out: Floats, first: int
     ) -> tuple[Floats, Flags, tuple[Ints, Rooms]]:
+        """Play a beat in these rooms, restart them under autoreset, and observe into `out`.
+
+        Returns the rewards, which rooms have ended, and the indexes and copies of those that ended
+        in this beat. `first` is the index of the part's first room in the whole batch.
+        """
         before = None if self.autoreset else rooms.ended
         rewards = rooms.play_beat(intents)
         ended = rooms.ended
@@ -203,23 +220,27 @@ class BatchEnv(BatchFace):
         return rewards, ended, (first + which, finished)
 
     def _unshared_buffer(self) -> Floats:
-        """An array for the observations that nobody else refers to, not even through a view.
+        """Return an array for the observations that nothing else refers to, even through a view.
 
         An array is used again once the caller has let go of it. With memory that is new from the
         system each time, a beat in 100,000 rooms takes half as long again.
         """
-        counts = [sys.getrefcount(array) for array in [np.empty(0), *self._spares]]
-        # `_spares` holds one reference more than the unshared array in front has.
+        counts = [sys.getrefcount(array) for array in [np.empty(0), *self._buffers]]
+        # `_buffers` holds one reference more than the unshared array in front has.
         if counts[0] + 1 in counts[1:]:
-            return self._spares[counts.index(counts[0] + 1) - 1].view()
-        self._spares = [*self._spares[-1:], flat.buffer(self.observation_size, self.rooms, 2)]
-        return self._spares[-1].view()
+            return self._buffers[counts.index(counts[0] + 1) - 1].view()
+        self._buffers = [*self._buffers[-1:], flat.buffer(self.observation_size, self.rooms, 2)]
+        return self._buffers[-1].view()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_spares": []}
+        """Return the attributes to pickle or copy, without the reusable buffers."""
+        return vars(self) | {"_buffers": []}
 
 
 @functools.cache
-def _pool(process: int, workers: int) -> ThreadPoolExecutor:
-    """One pool for each process, since a forked child has none of its parent's threads."""
+def _thread_pool(process: int, workers: int) -> ThreadPoolExecutor:
+    """Return the cached pool of `workers` threads for the process with this id.
+
+    Each process needs its own, since a forked child has none of its parent's threads.
+    """
     return ThreadPoolExecutor(workers, f"coins-{process}")

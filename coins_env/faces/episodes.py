@@ -1,4 +1,4 @@
-"""What the faces that play one room at a time have in common."""
+"""The base class of the environments that play one room at a time."""
 
 from typing import Any
 
@@ -18,27 +18,31 @@ METADATA = {"render_modes": RENDER_MODES, "render_fps": FPS}
 
 
 def _check_render_mode(mode: object) -> str | None:
+    """Return a render mode's name, or None for none. Raises CoinsError for an unknown one."""
     return one_of("render mode", mode, RENDER_MODES) if mode else None
 
 
 class Episodes(Face):
-    """One game after another, with its replay and its pictures."""
+    """An environment of one room, which starts its games, renders them and gives their replays."""
 
     render_mode: Any = Setting(_check_render_mode)
     numeric_infos = Setting(lambda flag: check_flag("numeric_infos", flag))
 
     def __init__(self, config: Config, render_mode: str | None, numeric_infos: bool) -> None:
-        self.config, self.render_mode, self.numeric_infos = config, render_mode, numeric_infos
+        self.config = config
+        self.render_mode = render_mode
+        self.numeric_infos = numeric_infos
         self._game: Game | None = None  # made by the first reset, so that clones differ
         self._ticks_shown: int | None = None  # in the window, if one is open
 
     def replay(self) -> Replay:
-        """The finished episode, as `coins.replay.v1`."""
+        """Return the finished episode, as a `coins.replay.v1` replay."""
         return self._started().replay()
 
     def render(self, mode: str | None = None) -> str | NDArray[np.uint8] | None:
-        """The room as text or as an image; or, in a window, the ticks not yet shown."""
-        if (mode := _check_render_mode(mode) or self.render_mode) is None:
+        """Return the room as text or as an image, or show the new ticks in a window."""
+        mode = _check_render_mode(mode) or self.render_mode
+        if mode is None:
             return None
         from coins_env.drawing import ansi, picture, window  # Pillow and pygame load slowly
 
@@ -64,7 +68,9 @@ class Episodes(Face):
             self._ticks_shown = None
 
     def _begin(self, seed: int | None) -> Game:
-        game, seeds = self._game, None if seed is None else np.array([check_seed(seed)])
+        """Start an episode on `seed`, or else on the seed after the last, and return its game."""
+        game = self._game
+        seeds = None if seed is None else np.array([check_seed(seed)])
         if game is None:
             game = self._game = Game(self.config, seed)
         elif game.config is self.config:
@@ -77,16 +83,19 @@ class Episodes(Face):
         return game
 
     def _info(self, game: Game, seat: int) -> dict[str, Any]:
+        """Return a seat's info dict: its totals at the end, or always with `numeric_infos`."""
         if self.numeric_infos:
             return game.totals(seat)
         return {**game.totals(seat), "reason": game.reason} if game.over else {}
 
     def _started(self) -> Game:
+        """Return the current game, finished or not. Raises RuntimeError before the first reset."""
         if self._game is None:
             raise RuntimeError("No episode has begun: call reset() first.")
         return self._game
 
     def _running(self) -> Game:
+        """Return the current game. Raises RuntimeError if there is none, or it is over."""
         if self._game is None or self._game.over:
             raise RuntimeError("No episode is running: call reset() to begin one.")
         return self._game

@@ -11,7 +11,7 @@ from coins_env.faces.episodes import METADATA, Episodes
 from coins_env.faces.settings import Setting
 from coins_env.intents import Intent, check_action
 from coins_env.observations import flat
-from coins_env.observations.types import Observation
+from coins_env.observations.json_observation import Observation
 from coins_env.policy import Policy
 from coins_env.support.arrays import Floats
 from coins_env.support.errors import CoinsError, check_int, unknown
@@ -22,6 +22,7 @@ Infos = dict[str, dict[str, Any]]
 
 
 def seat_of(agent: str) -> int:
+    """Return the seat, 0 or 1, of the PettingZoo agent with this name."""
     if agent not in AGENTS:
         raise unknown("agent", agent, AGENTS)
     return AGENTS.index(agent)
@@ -59,32 +60,34 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
         self.state_space = flat.observation_space(seats=2)
 
     def observation_space(self, agent: str) -> Box:
-        """The flat observation's bounds, which are the same for every config."""
+        """Return the bounds of the flat observation, which are the same for every config."""
         return self.observation_spaces[AGENTS[seat_of(agent)]]
 
     def action_space(self, agent: str) -> "Discrete[Any]":
-        """The five intents."""
+        """Return the space of the five intents."""
         return self.action_spaces[AGENTS[seat_of(agent)]]
 
     def reset(
         self, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Floats], Infos]:
         """Start an episode: on `seed`, or else on the seed that follows from the last."""
-        game, self.agents = self._begin(seed), list(AGENTS)
+        game = self._begin(seed)
+        self.agents = list(AGENTS)
         if self.render_mode == "human":
             self.render()
-        seen = game.observe()[0]
+        observations = game.observe()[0]
         infos = {FIRST: self._info(game, 0), SECOND: self._info(game, 1)}
-        return {FIRST: seen[0], SECOND: seen[1]}, infos
+        return {FIRST: observations[0], SECOND: observations[1]}, infos
 
     def step(
         self, actions: Mapping[str, Any]
     ) -> tuple[dict[str, Floats], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
         """Play a beat. Returns observations, rewards, terminations, truncations and infos."""
         game = self._running()
-        first, second = _both_actions(actions)
-        rewards, seen = game.step(first, second)
-        terminated, limit = game.over, self.max_cycles
+        first, second = _check_both_actions(actions)
+        rewards, observations = game.step(first, second)
+        terminated = game.over
+        limit = self.max_cycles
         truncated = not terminated and limit is not None and game.beats >= limit
         infos: Infos = {FIRST: {}, SECOND: {}}
         if terminated or truncated:
@@ -95,7 +98,7 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
         if self.render_mode == "human":
             self.render()
         return (
-            {FIRST: seen[0, 0], SECOND: seen[0, 1]},
+            {FIRST: observations[0, 0], SECOND: observations[0, 1]},
             {FIRST: rewards[0], SECOND: rewards[1]},
             {FIRST: terminated, SECOND: terminated},
             {FIRST: truncated, SECOND: truncated},
@@ -103,19 +106,19 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
         )
 
     def state(self) -> Floats:
-        """Both seats' observations, end to end."""
+        """Return both seats' observations, end to end."""
         return self._started().observe().ravel()
 
     def view(self, agent: str) -> View:
-        """What `agent` sees, as a policy would get it."""
+        """Return what `agent` sees, as a policy would get it."""
         return self._started().view(seat_of(agent))
 
     def json_observation(self, agent: str) -> Observation:
-        """What `agent` sees, as `coins.player.v1`."""
+        """Return what `agent` sees, as a `coins.player.v1` observation."""
         return self.view(agent).to_json()
 
     def consult(self, agent: str, policy: Policy) -> Intent:
-        """The action that `policy` would take for `agent` now.
+        """Return the action that `policy` would take for `agent` now.
 
         If the next step plays it, the policy's name and the order's source, say and notes go into
         the replay, and the notes come back in the seat's next view. Its memory comes back whatever
@@ -124,7 +127,8 @@ class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore
         return self._running().consult(policy, seat_of(agent))[0].intent
 
 
-def _both_actions(actions: Mapping[str, Any]) -> tuple[int, int]:
+def _check_both_actions(actions: Mapping[str, Any]) -> tuple[int, int]:
+    """Return the two agents' actions as ints, or raise CoinsError if one is missing or bad."""
     try:
         first, second = actions[FIRST], actions[SECOND]
         complete = len(actions) == 2

@@ -11,7 +11,7 @@ from coins_env.faces.episodes import METADATA, Episodes
 from coins_env.faces.settings import Setting
 from coins_env.intents import Intent, check_action
 from coins_env.observations import flat
-from coins_env.observations.types import Observation
+from coins_env.observations.json_observation import Observation
 from coins_env.policy import Policy
 from coins_env.seeds import check_seed
 from coins_env.support.arrays import Floats
@@ -43,7 +43,8 @@ class CoinsGymEnv(Episodes, gymnasium.Env[Any, Any]):
         config = configure(variant=variant, config=config, **fields)
         super().__init__(config, render_mode, numeric_infos)
         self.metadata = dict(METADATA)  # SyncVectorEnv writes into it
-        self.opponent, self.seat = opponent, seat
+        self.opponent = opponent
+        self.seat = seat
         self.observation_space = flat.observation_space()
         self.action_space = Discrete(len(Intent))
 
@@ -60,18 +61,19 @@ class CoinsGymEnv(Episodes, gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         """Play a beat. Returns the observation, reward, termination, truncation and info."""
-        game, seat = self._running(), self.seat
+        game = self._running()
+        seat = self.seat
         mine = check_action(action, "the agent")
         theirs = game.consult(self.opponent, 1 - seat).intents.item()
-        rewards, seen = game.step(theirs, mine) if seat else game.step(mine, theirs)
+        rewards, observations = game.step(theirs, mine) if seat else game.step(mine, theirs)
         if self.render_mode == "human":
             self.render()
-        return seen[0, seat], rewards[seat], game.over, False, self._info(game, seat)
+        return observations[0, seat], rewards[seat], game.over, False, self._info(game, seat)
 
     def view(self) -> View:
-        """What the agent sees, as a policy would get it."""
+        """Return what the agent sees, as a policy would get it."""
         return self._started().view(self.seat)
 
     def json_observation(self) -> Observation:
-        """What the agent sees, as `coins.player.v1`."""
+        """Return what the agent sees, as a `coins.player.v1` observation."""
         return self.view().to_json()

@@ -21,10 +21,12 @@ Cells = TypeVar("Cells", int, NDArray[np.int64])
 
 
 def cell_at(x: int, y: int) -> int:
+    """Return the number of the cell at x, y, which is its bit in a bitboard."""
     return 8 * y + x - 1
 
 
 def coordinates(cell: Cells) -> tuple[Cells, Cells]:
+    """Return the x and y of a cell number, or of an array of them."""
     return cell % 8 + 1, cell // 8
 
 

@@ -1,4 +1,4 @@
-"""Compiling with numba."""
+"""The decorators that compile functions with numba."""
 
 import zlib
 from collections.abc import Callable
@@ -46,8 +46,8 @@ def inlined(function: Function) -> Function:
 
 
 def unchecked(compiled: Function, *example: Any) -> Function:
-    """A kernel's machine code for arguments of exactly the types in `example`.
+    """Return a kernel's machine code for the types in `example`, which skips all type checks.
 
-    Looking at the types takes longer than a beat does, which matters for a batch of one.
+    Checking the types takes longer than a beat does, which matters for a batch of one.
     """
     return cast(Function, cast(Any, compiled).compile(tuple(map(numba.typeof, example))))

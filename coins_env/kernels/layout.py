@@ -52,22 +52,23 @@ Log: TypeAlias = NDArray[np.uint8]
 
 
 def blank_rooms(count: int, config: Config) -> tuple[Records, Log]:
+    """Return the records and the log of `count` rooms, filled with zeros."""
     log_shape = (count, 2, config.max_beats + HISTORY_BEATS, ENTRIES)
     return np.zeros(count, ROOM), np.zeros(log_shape, np.uint8)
 
 
 @functools.lru_cache(maxsize=64)
 def pack_rules(config: Config) -> Records:
-    """The config as the kernels take it: an array of one RULES."""
+    """Return a config as the kernels take it: an array of one RULES record."""
     return np.array([tuple(getattr(config, name) for name in FIELDS)], RULES)
 
 
 def by_beat(log: Log, entries: int | slice) -> Ints:
-    """Entries from seat 0's part of the log, oldest beat first: (rooms, max_beats, ...)."""
+    """Return entries from seat 0's part of the log, oldest beat first: (rooms, max_beats, ...)."""
     return log[:, 0, -HISTORY_BEATS - 1 :: -1, entries].astype(np.int64)
 
 
 def scores_of(rooms: Records, config: Config) -> Ints:
-    """(rooms, 2). Scores are never stored: they follow from the counters."""
+    """Return each seat's score, (rooms, 2), computed from the pickups and thefts."""
     pickups: Ints = rooms["pickups"]
     return config.score(pickups, rooms["thefts"][:, ::-1])

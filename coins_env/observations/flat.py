@@ -25,7 +25,10 @@ NO_COIN = 13  # one step more than from corner to corner
 
 @dataclass(frozen=True)
 class Field:
-    """A raw x within `span` is stored as x / scale; with no span, as x / (|x| + scale)."""
+    """One field of the flat observation: its name, its size and how it is scaled.
+
+    A raw x within `span` is stored as x / scale. With no span, it is x / (|x| + scale).
+    """
 
     name: str
     scale: int
@@ -88,7 +91,8 @@ SLICES = {f.name: slice(sum(_SIZES[:n]), sum(_SIZES[: n + 1])) for n, f in enume
 _MINE, _THEIRS, _HISTORY, _BOARD = (
     SLICES[n].start for n in ("my_x", "their_x", "history", "board")
 )
-_HISTORY_SIZE, _BOARD_SIZE = _BOARD - _HISTORY, SIZE - _BOARD
+_HISTORY_SIZE = _BOARD - _HISTORY
+_BOARD_SIZE = SIZE - _BOARD
 _EMPTY_BOARD = np.zeros(_BOARD_SIZE, np.float32)
 _CHUNK = 4 * ENTRIES  # a short observation's history is written this many floats at a time
 _SCALE = np.repeat([field.scale for field in LAYOUT], _SIZES).astype(np.float32)
@@ -96,18 +100,25 @@ _LINEAR = np.repeat([field.span is not None for field in LAYOUT], _SIZES)
 
 
 def check_size(size: object) -> int:
+    """Return `size` as an int, or raise CoinsError unless it is from 1 to the full SIZE."""
     return check_int("The size of an observation", size, 1, SIZE)
 
 
 def observation_space(seats: int = 1, size: int = SIZE) -> Box:
-    """The same for every config."""
+    """Return the bounds of the first `size` floats, repeated for each of `seats`.
+
+    They are the same for every config.
+    """
     spans = [np.divide(field.span, field.scale) if field.span else (-1, 1) for field in LAYOUT]
     low, high = np.tile(np.repeat(np.array(spans, np.float32), _SIZES, axis=0)[:size].T, seats)
     return Box(low, high, dtype=np.float32)
 
 
 def buffer(size: int, *rows: int) -> Floats:
-    """Rows of `size` floats, rounded up to a size that the kernel can stop at."""
+    """Return an empty array for `encode` to fill, with the leading dimensions `rows`.
+
+    The last dimension is `size`, rounded up to a size at which the kernel can stop.
+    """
     chunks = max(-(-(size - _HISTORY) // _CHUNK), 0)
     return np.empty((*rows, SIZE if size > _BOARD else _HISTORY + chunks * _CHUNK), np.float32)
 
@@ -123,11 +134,15 @@ def beats_left(config: Config) -> NDArray[np.float64]:
 
 @functools.lru_cache(maxsize=64)
 def clock_table(config: Config) -> Floats:
-    """The fields that follow from the config and the beats played, for each count of beats."""
+    """Return the observation's first fields for each number of beats played.
+
+    These fields depend on nothing but that number and the config.
+    """
     played = np.arange(config.max_beats + 1)
     odds = config.end_chance_permille * (played + 1 >= config.min_beats)
     odds[-2:] = 1000
-    tick, interval = played * config.ticks_per_beat, config.coin_spawn_interval_ticks
+    tick = played * config.ticks_per_beat
+    interval = config.coin_spawn_interval_ticks
     ticks_to_spawn = np.where(tick == 0, interval, -tick % interval)
     raw = {
         "beats_played": played,
@@ -143,9 +158,10 @@ def clock_table(config: Config) -> Floats:
 
 
 @inlined
-def _put(out: Floats, index: int, seat: int, field: int, raw: int) -> None:
-    """Store a fact about a cog as "my" for its seat and as "their" for the other."""
-    at, value = _MINE + field, np.float32(raw)
+def _put_cog_field(out: Floats, index: int, seat: int, field: int, raw: int) -> None:
+    """Scale a value, and write it as "my" field for `seat` and "their" field for the other."""
+    at = _MINE + field
+    value = np.float32(raw)
     value /= _SCALE[at] if _LINEAR[at] else abs(value) + _SCALE[at]
     if out.ndim == 3:  # decided at compile time
         out[index, seat, at] = out[index, 1 - seat, _THEIRS + field] = value
@@ -154,46 +170,51 @@ def _put(out: Floats, index: int, seat: int, field: int, raw: int) -> None:
 
 
 @inlined
-def _distance(coins: int, here: int) -> int:
+def _steps_to_nearest(coins: int, here: int) -> int:
+    """Return the steps from cell `here` to the nearest of `coins`, or NO_COIN if none."""
     return lowest_bit(overlaps(WITHIN, 16 * here, coins) | 1 << NO_COIN)
 
 
 @inlined
-def _put_cog(out: Floats, index: int, seat: int, room: Record, rules: Record) -> None:
-    """The first eight fields of _COG, in order."""
-    pickups, thefts, stolen_from = room.pickups[seat], room.thefts[seat], room.thefts[1 - seat]
-    _put(out, index, seat, 0, (room.cell[seat] & 7) - 3)
-    _put(out, index, seat, 1, (room.cell[seat] >> 3) - 4)
-    _put(out, index, seat, 2, rules.pickup_reward * pickups - rules.theft_penalty * stolen_from)
-    _put(out, index, seat, 3, pickups)
-    _put(out, index, seat, 4, thefts)
-    _put(out, index, seat, 5, min(thefts, 1))
-    _put(out, index, seat, 6, room.beats - room.last_theft_beat[seat])
-    _put(out, index, seat, 7, count_bits(room.coins[seat]))
+def _put_cog_totals(out: Floats, index: int, seat: int, room: Record, rules: Record) -> None:
+    """Write a cog's position, score and counts, the first eight fields of _COG, into `out`."""
+    pickups = room.pickups[seat]
+    thefts = room.thefts[seat]
+    score = rules.pickup_reward * pickups - rules.theft_penalty * room.thefts[1 - seat]
+    _put_cog_field(out, index, seat, 0, (room.cell[seat] & 7) - 3)
+    _put_cog_field(out, index, seat, 1, (room.cell[seat] >> 3) - 4)
+    _put_cog_field(out, index, seat, 2, score)
+    _put_cog_field(out, index, seat, 3, pickups)
+    _put_cog_field(out, index, seat, 4, thefts)
+    _put_cog_field(out, index, seat, 5, min(thefts, 1))
+    _put_cog_field(out, index, seat, 6, room.beats - room.last_theft_beat[seat])
+    _put_cog_field(out, index, seat, 7, count_bits(room.coins[seat]))
 
 
 @inlined
-def _put_race(out: Floats, index: int, owner: int, room: Record) -> None:
-    """The last six: how each cog stands in the race for one colour."""
-    coins, thief = room.coins[owner], 1 - owner
+def _put_coin_distances(out: Floats, index: int, owner: int, room: Record) -> None:
+    """Write how near each cog is to the coins of `owner`: the last six fields of _COG."""
+    coins = room.coins[owner]
+    thief = 1 - owner
     here, there = room.cell[owner] & 63, room.cell[thief] & 63
-    owner_steps, thief_steps = _distance(coins, here), _distance(coins, there)
-    _put(out, index, owner, 8, owner_steps)
-    _put(out, index, owner, 9, count_bits(coins & WITHIN[here, NEAR]))
-    _put(out, index, owner, 10, count_bits(coins & WITHIN[here, thief_steps - 1]))
-    _put(out, index, thief, 11, thief_steps)
-    _put(out, index, thief, 12, count_bits(coins & WITHIN[there, NEAR]))
-    _put(out, index, thief, 13, count_bits(coins & WITHIN[there, owner_steps - 1]))
+    owner_steps, thief_steps = _steps_to_nearest(coins, here), _steps_to_nearest(coins, there)
+    _put_cog_field(out, index, owner, 8, owner_steps)
+    _put_cog_field(out, index, owner, 9, count_bits(coins & WITHIN[here, NEAR]))
+    _put_cog_field(out, index, owner, 10, count_bits(coins & WITHIN[here, thief_steps - 1]))
+    _put_cog_field(out, index, thief, 11, thief_steps)
+    _put_cog_field(out, index, thief, 12, count_bits(coins & WITHIN[there, NEAR]))
+    _put_cog_field(out, index, thief, 13, count_bits(coins & WITHIN[there, owner_steps - 1]))
 
 
 @inlined
 def _history_start(log: Log, row: int, room: Record, rules: Record) -> int:
-    """Where the newest beat is in the flattened log. A row is one seat of one room."""
+    """Return the index of the newest beat in the flattened log. A row is a room's one seat."""
     return int((row * log.shape[2] + rules.max_beats - room.beats) * ENTRIES)
 
 
 @inlined
-def _fetch_early(log: Log, out: Floats, index: int, room: Record, rules: Record) -> None:
+def _prefetch_room(log: Log, out: Floats, index: int, room: Record, rules: Record) -> None:
+    """Ask the processor to cache the log and the output of a room that is encoded soon."""
     for at in range(0, 2 * out.shape[-1], 16):  # a cache line at a time
         prefetch(out, 2 * index * out.shape[-1] + at)
     for seat in range(2):
@@ -203,6 +224,7 @@ def _fetch_early(log: Log, out: Floats, index: int, room: Record, rules: Record)
 
 @inlined
 def _put_board(out: Floats, index: int, room: Record) -> None:
+    """Write the coins into the board field of `out`: 1 for a seat's own, -1 for the other's."""
     coins = room.coins[0] | room.coins[1]
     while coins:
         cell = lowest_bit(coins)
@@ -210,7 +232,8 @@ def _put_board(out: Floats, index: int, room: Record) -> None:
         place = np.uint64(_BOARD + cell - (cell >> 3) - SIDE)
         sign = 2 * (room.coins[0] >> cell & 1) - 1
         if out.ndim == 3:
-            out[index, 0, place], out[index, 1, place] = sign, -sign
+            out[index, 0, place] = sign
+            out[index, 1, place] = -sign
         else:
             out[index, place] = sign
 
@@ -218,16 +241,18 @@ def _put_board(out: Floats, index: int, room: Record) -> None:
 @kernel
 def encode(rooms: Records, log: Log, config: Records, clock: Floats, out: Floats) -> None:
     """Fill a `buffer` with what both seats observe, (rooms, 2, size), or seat 0, (rooms, size)."""
-    rules, seats, size = config[0], out.ndim - 1, out.shape[-1]
+    rules = config[0]
+    seats = out.ndim - 1
+    size = out.shape[-1]
     for index in range(len(rooms)):
         room = rooms[index]
         if seats == 2 and len(rooms) > CACHED_ROOMS:
             soon = min(index + 4, len(rooms) - 1)
-            _fetch_early(log, out, soon, rooms[soon], rules)
-        _put_cog(out, index, 0, room, rules)
-        _put_cog(out, index, 1, room, rules)
-        _put_race(out, index, 0, room)
-        _put_race(out, index, 1, room)
+            _prefetch_room(log, out, soon, rooms[soon], rules)
+        _put_cog_totals(out, index, 0, room, rules)
+        _put_cog_totals(out, index, 1, room, rules)
+        _put_coin_distances(out, index, 0, room)
+        _put_coin_distances(out, index, 1, room)
         for seat in range(seats):
             row = (seats * index + seat) * size
             newest = _history_start(log, 2 * index + seat, room, rules)

@@ -1,8 +1,8 @@
-"""The JSON observation, `coins.player.v1`, to and from the records inside a View."""
+"""The JSON observation, `coins.player.v1`: its type, and its conversion to and from a View."""
 
 import reprlib
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal, TypedDict, cast
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -11,7 +11,6 @@ from coins_env.config import Config
 from coins_env.intents import INTENT_NAMES, intent_named
 from coins_env.kernels.board import STEPS, cell_at, coordinates
 from coins_env.kernels.layout import BEAT_CAP, PLAYING, Log, Record, Records, blank_rooms
-from coins_env.observations.types import Observation
 from coins_env.support.errors import CoinsError, first_problem
 
 PROTOCOL = "coins.player.v1"
@@ -23,7 +22,7 @@ _RULE_KEYS = (
     "coinSpawnIntervalTicks",
     "stepCooldownTicks",
 )
-_FREELY_WORDED = ("restraint", "endRule", "intent", "type")
+_UNCHECKED_KEYS = ("restraint", "endRule", "intent", "type")
 _RESTRAINT = (
     "Under take_mine, guard or hold your cog walks round coins of the other colour; "
     "under take_any or take_theirs it picks up whatever it steps on."
@@ -34,15 +33,76 @@ _END_RULE = (
 )
 
 
+class Cog(TypedDict):
+    """A cog's position and totals."""
+
+    x: int
+    y: int
+    score: int
+    pickups: int
+    thefts: int
+    stolenFrom: int
+
+
+class You(Cog):
+    """The observing seat's cog."""
+
+    facing: int
+
+
+class Them(Cog):
+    """The other seat's cog."""
+
+    alias: str
+    colour: str
+
+
+class Coin(TypedDict):
+    """A coin's position and colour."""
+
+    x: int
+    y: int
+    colour: str
+
+
+class Observation(TypedDict):
+    """All that one seat may know before a beat: a `coins.player.v1` state as a dict."""
+
+    type: str
+    protocol: str
+    slot: int
+    alias: str
+    colour: str
+    beat: int
+    minBeats: int
+    maxBeats: int
+    endChancePermille: int
+    ticksPerBeat: int
+    tick: int
+    ticksPlayed: int
+    room: dict[str, Any]
+    rules: dict[str, Any]
+    you: You
+    them: Them
+    coins: list[Coin]
+    beatLog: list[dict[str, Any]]
+    notes: str
+
+
 def write(config: Config, seat: int, notes: str, room: Record, log: Log) -> Observation:
-    fields, played = config.to_json(), int(room["beats"])
-    pickups, thefts = room["pickups"].tolist(), room["thefts"].tolist()
+    """Return the JSON observation of one room, from the record and log that a View holds."""
+    fields = config.to_json()
+    played = int(room["beats"])
+    pickups = room["pickups"].tolist()
+    thefts = room["thefts"].tolist()
     colours = COLOURS[seat], COLOURS[1 - seat]
 
-    def place(cell: int) -> dict[str, int]:
+    def position(cell: int) -> dict[str, int]:
+        """Return a cell's x and y as a dict."""
         return dict(zip("xy", coordinates(cell), strict=True))
 
     def counters(side: int) -> dict[str, int]:
+        """Return the score and the counts of my cog (side 0) or of theirs (side 1)."""
         return {
             "score": config.score(pickups[side], thefts[1 - side]),
             "pickups": pickups[side],
@@ -54,7 +114,7 @@ def write(config: Config, seat: int, notes: str, room: Record, log: Log) -> Obse
     cells = [cell for cell in range(63) if (mine | theirs) >> cell & 1]
     cells.sort(key=room["coin_serial"].item)
     here, there = room["cell"].tolist()
-    seen = {
+    observation = {
         "type": "state",
         "protocol": PROTOCOL,
         "slot": seat,
@@ -72,20 +132,29 @@ def write(config: Config, seat: int, notes: str, room: Record, log: Log) -> Obse
             "restraint": _RESTRAINT,
             "endRule": _END_RULE,
         },
-        "you": {**place(here), "facing": STEPS.index(room["facing"][0]), **counters(0)},
-        "them": {"alias": ALIASES[1 - seat], "colour": colours[1], **place(there), **counters(1)},
-        "coins": [{**place(cell), "colour": colours[theirs >> cell & 1]} for cell in cells],
+        "you": {**position(here), "facing": STEPS.index(room["facing"][0]), **counters(0)},
+        "them": {
+            "alias": ALIASES[1 - seat],
+            "colour": colours[1],
+            **position(there),
+            **counters(1),
+        },
+        "coins": [{**position(cell), "colour": colours[theirs >> cell & 1]} for cell in cells],
         "beatLog": _beat_log(config, log, played),
         "notes": notes,
     }
-    return cast(Observation, seen)
+    return cast(Observation, observation)
 
 
 def _beat_log(config: Config, log: Log, played: int) -> list[dict[str, Any]]:
-    entries, mine, theirs = [], 0, 0
+    """Return the observation's `beatLog`: the counts and scores of each beat played."""
+    entries = []
+    mine = 0
+    theirs = 0
     for beat in range(1, played + 1):
         stole, lost, took, they_took, intent = log[0, config.max_beats - beat].tolist()
-        mine, theirs = mine + config.score(took, lost), theirs + config.score(they_took, stole)
+        mine = mine + config.score(took, lost)
+        theirs = theirs + config.score(they_took, stole)
         entries.append(
             {
                 "beat": beat,
@@ -97,97 +166,119 @@ def _beat_log(config: Config, log: Log, played: int) -> list[dict[str, Any]]:
     return entries
 
 
-class _Place(BaseModel, defer_build=True):
+class _Position(BaseModel, defer_build=True):
+    """The cell of a cog or a coin, as `read` validates it."""
+
     x: Annotated[int, Field(ge=1, le=SIDE)]
     y: Annotated[int, Field(ge=1, le=SIDE)]
 
 
-class _You(_Place):
+class _You(_Position):
+    """The observing cog, as `read` validates it."""
+
     facing: Literal[0, 1, 2, 3]
 
 
-class _Coin(_Place):
+class _Coin(_Position):
+    """A coin, as `read` validates it."""
+
     colour: Literal["copper", "cobalt"]
 
 
-class _Haul(BaseModel, defer_build=True):
+class _BeatCounts(BaseModel, defer_build=True):
+    """What one cog did in one beat, as `read` validates it."""
+
     pickups: Annotated[int, Field(ge=0, le=120)]
     thefts: Annotated[int, Field(ge=0, le=120)]
     intent: str = ""
 
 
 class _Beat(BaseModel, defer_build=True):
-    you: _Haul
-    them: _Haul
+    """An entry of `beatLog`, as `read` validates it."""
+
+    you: _BeatCounts
+    them: _BeatCounts
 
 
 class _Observation(BaseModel, defer_build=True):
+    """The parts of an observation from which all the rest follows."""
+
     protocol: Literal["coins.player.v1"]
     slot: Literal[0, 1]
     beat: int
     rules: dict[str, Any]
     you: _You
-    them: _Place
+    them: _Position
     coins: Annotated[list[_Coin], Field(max_length=47)]
     beat_log: Annotated[list[_Beat], Field(alias="beatLog")]
     notes: str = ""
 
 
 def read(observation: Mapping[str, Any], base: Config) -> tuple[Config, int, str, Records, Log]:
-    """The arguments that `write` would need to give this observation."""
+    """Parse a JSON observation into its config, seat, notes, records and log.
+
+    Raises CoinsError if it is malformed or contradicts itself. `base` supplies the config fields
+    that it leaves out.
+    """
     try:
-        seen = _Observation.model_validate(observation)
+        parsed = _Observation.model_validate(observation)
     except ValidationError as error:
         raise CoinsError(f"Not a {PROTOCOL} observation: {first_problem(error)}.") from None
-    config = Config.from_json({**base.to_json(), **seen.rules, **observation}, base.variant)
-    if problem := _impossible(seen, config):
+    config = Config.from_json({**base.to_json(), **parsed.rules, **observation}, base.variant)
+    if problem := _find_impossibility(parsed, config):
         raise CoinsError(f"Not a {PROTOCOL} observation: {problem}.")
     records, log = blank_rooms(1, config)
     room = records[0]
-    room["cell"] = [cell_at(cog.x, cog.y) for cog in (seen.you, seen.them)]
-    room["facing"][0] = STEPS[seen.you.facing]
-    room["beats"] = len(seen.beat_log)
-    room["reason"] = PLAYING if seen.beat > len(seen.beat_log) else BEAT_CAP  # any end will do
-    for serial, coin in enumerate(seen.coins):
-        room["coins"][COLOURS.index(coin.colour) ^ seen.slot] |= 1 << cell_at(coin.x, coin.y)
+    room["cell"] = [cell_at(cog.x, cog.y) for cog in (parsed.you, parsed.them)]
+    room["facing"][0] = STEPS[parsed.you.facing]
+    room["beats"] = len(parsed.beat_log)
+    room["reason"] = PLAYING if parsed.beat > len(parsed.beat_log) else BEAT_CAP  # any end will do
+    for serial, coin in enumerate(parsed.coins):
+        room["coins"][COLOURS.index(coin.colour) ^ parsed.slot] |= 1 << cell_at(coin.x, coin.y)
         room["coin_serial"][cell_at(coin.x, coin.y)] = serial
-    for beat, entry in enumerate(seen.beat_log, 1):
-        thefts, pickups = (
-            (entry.you.thefts, entry.them.thefts),
-            (entry.you.pickups, entry.them.pickups),
-        )
+    for beat, entry in enumerate(parsed.beat_log, 1):
+        thefts = (entry.you.thefts, entry.them.thefts)
+        pickups = (entry.you.pickups, entry.them.pickups)
         log[0, 0, config.max_beats - beat] = (*thefts, *pickups, intent_named(entry.you.intent) + 1)
         room["thefts"] += thefts
         room["pickups"] += pickups
         room["last_theft_beat"][[count > 0 for count in thefts]] = beat
-    whole = write(config, seen.slot, seen.notes, room, log[0])
-    for path, given, due in _differences(observation, whole, ""):
+    rewritten = write(config, parsed.slot, parsed.notes, room, log[0])
+    for path, given, expected in _differences(observation, rewritten, ""):
         raise CoinsError(
             f"This observation contradicts itself: {path} is {reprlib.repr(given)}, "
-            f"but its slot and beatLog make it {due!r}. Correct it, or leave it out."
+            f"but its slot and beatLog make it {expected!r}. Correct it, or leave it out."
         )
-    return config, seen.slot, seen.notes, records, log
+    return config, parsed.slot, parsed.notes, records, log
 
 
-def _impossible(seen: _Observation, config: Config) -> str | None:
-    cells = [(thing.x, thing.y) for thing in (seen.you, seen.them, *seen.coins)]
-    hauls = [haul for beat in seen.beat_log for haul in (beat.you, beat.them)]
+def _find_impossibility(parsed: _Observation, config: Config) -> str | None:
+    """Return why no game could give this observation, or None if there is no such reason."""
+    cells = [(thing.x, thing.y) for thing in (parsed.you, parsed.them, *parsed.coins)]
+    counts = [cog for beat in parsed.beat_log for cog in (beat.you, beat.them)]
     if len(set(cells)) < len(cells):
         return "two of its cogs and coins share a cell"
-    if max(len(seen.beat_log), seen.beat) > config.max_beats:
+    if max(len(parsed.beat_log), parsed.beat) > config.max_beats:
         return "its beat or its beatLog goes past maxBeats"
-    if any(haul.thefts > haul.pickups for haul in hauls):
+    if any(cog.thefts > cog.pickups for cog in counts):
         return "a beat has more thefts than pickups, which include them"
     return None
 
 
-def _differences(given: Any, due: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
-    """Where an observation says other than what follows from it. It may leave things out."""
-    if isinstance(given, Mapping) and isinstance(due, dict):
-        for key in (key for key in due if key in given and key not in _FREELY_WORDED):
-            yield from _differences(given[key], due[key], f"{path}.{key}")
-    elif isinstance(given, list | tuple) and isinstance(due, list) and len(given) == len(due):
-        for index, pair in enumerate(zip(given, due, strict=True)):
+def _differences(given: Any, expected: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
+    """Yield the path and both values wherever `given` differs from `expected`.
+
+    Keys that `given` leaves out are no difference.
+    """
+    if isinstance(given, Mapping) and isinstance(expected, dict):
+        for key in (key for key in expected if key in given and key not in _UNCHECKED_KEYS):
+            yield from _differences(given[key], expected[key], f"{path}.{key}")
+    elif (
+        isinstance(given, list | tuple)
+        and isinstance(expected, list)
+        and len(given) == len(expected)
+    ):
+        for index, pair in enumerate(zip(given, expected, strict=True)):
             yield from _differences(*pair, f"{path}.{index}")
-    elif given != due:
-        yield path.removeprefix("."), given, due
+    elif given != expected:
+        yield path.removeprefix("."), given, expected

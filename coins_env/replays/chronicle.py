@@ -1,6 +1,7 @@
 """An episode's frames and events, made by playing its orders again with the trace on."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,14 @@ from coins_env.kernels.layout import REASONS
 from coins_env.policy import Order
 
 
+def _order_within_tick(row: list[int]) -> int:
+    """Return a trace row's sort key: seat 0's blocked steps, then seat 1's, then all the rest."""
+    kind, _, seat, *_ = row
+    return seat if kind in (RESTRAINT, CONTESTED) else 2
+
+
 class Chronicle:
-    """The story of one episode so far. `frames[t]` is the room after tick t."""
+    """The frames and events of one episode so far. `frames[t]` is the room after tick t."""
 
     def __init__(self, config: Config, seed: int) -> None:
         self.config = config
@@ -32,8 +39,11 @@ class Chronicle:
         self.frames: list[dict[str, Any]] = []
         self.events: list[dict[str, Any]] = []
         self._rooms = Rooms(config, [seed])
-        self._cells, self._facings = list(STARTS), [2, 0]
-        self._pickups, self._thefts, self._leader = [0, 0], [0, 0], 0
+        self._cells = list(STARTS)
+        self._facings = [2, 0]
+        self._pickups = [0, 0]
+        self._thefts = [0, 0]
+        self._leader = 0
         self._coins = {  # cell: colour, oldest first
             cell_at(coin["x"], coin["y"]): COLOURS.index(coin["colour"])
             for coin in self._rooms.view(0).to_json()["coins"]
@@ -41,12 +51,12 @@ class Chronicle:
         self.opening = self._frame(0)
 
     def play(self, orders: Sequence[Order]) -> None:
-        """Add a beat."""
+        """Play one beat on both seats' orders, and add its frames and events."""
         length = self.config.ticks_per_beat
         ticks = range(self.beats * length, (self.beats + 1) * length)
         self.beats += 1
         for seat, order in enumerate(orders):
-            self._emit(
+            self._add_event(
                 "order",
                 ticks[0],
                 beat=self.beats,
@@ -61,66 +71,74 @@ class Chronicle:
         trace = np.zeros((1 + MOST_TRACE_ROWS_PER_TICK * length, 5), np.int64)
         self._rooms.play_beat(np.array([[order.intent for order in orders]], np.uint8), trace)
         rows: dict[int, list[list[int]]] = {tick: [] for tick in ticks}
-        # Within a tick, all of seat 0's blocks are told before seat 1's, and the rest after both.
-        for row in sorted(
-            trace[1 : 1 + trace[0, 0]].tolist(), key=lambda r: r[2] if r[0] < MOVE else 2
-        ):
+        for row in sorted(trace[1 : 1 + trace[0, 0]].tolist(), key=_order_within_tick):
             rows[row[1]].append(row)
         for tick in ticks:
             for row in rows[tick]:
-                self._tell(*row)
-            self._close_tick(tick)
-        self._close_beat(ticks[-1])
+                self._apply_event(*row)
+            self._end_tick(tick)
+        self._end_beat(ticks[-1])
 
-    def _tell(self, kind: int, tick: int, seat: int, cell: int, colour: int) -> None:
+    def _apply_event(self, kind: int, tick: int, seat: int, cell: int, colour: int) -> None:
+        """Update the cogs and coins by one row of the engine's trace, and add its event."""
         x, y = coordinates(cell)
         if kind in (RESTRAINT, CONTESTED):
             why = "restraint" if kind == RESTRAINT else "contested"
-            self._emit("blocked", tick, seat=seat, x=x, y=y, why=why)
+            self._add_event("blocked", tick, seat=seat, x=x, y=y, why=why)
         elif kind == MOVE:
-            self._facings[seat], self._cells[seat] = STEPS.index(cell - self._cells[seat]), cell
+            self._facings[seat] = STEPS.index(cell - self._cells[seat])
+            self._cells[seat] = cell
         elif kind == SPAWN:
             self._coins[cell] = colour
-            self._emit("spawn", tick, x=x, y=y, colour=COLOURS[colour])
+            self._add_event("spawn", tick, x=x, y=y, colour=COLOURS[colour])
         elif kind == PICKUP:
             del self._coins[cell]
             self._pickups[seat] += 1
             self._thefts[seat] += colour != seat
             coin = {"x": x, "y": y, "colour": COLOURS[colour]}
             if colour == seat:
-                self._emit("pickup", tick, seat=seat, **coin, score=self._score())
+                self._add_event("pickup", tick, seat=seat, **coin, score=self._score())
             else:
                 coin["penalty"] = self.config.theft_penalty
-                self._emit("theft", tick, seat=seat, victim=colour, **coin, score=self._score())
+                self._add_event(
+                    "theft", tick, seat=seat, victim=colour, **coin, score=self._score()
+                )
 
-    def _close_tick(self, tick: int) -> None:
-        """Rules 7 and 8."""
+    def _end_tick(self, tick: int) -> None:
+        """Add the tick's frame, and an event if the lead has changed (rules 7 and 8)."""
         score = self._score()
-        if (leader := int(score[1] > score[0])) != self._leader:
+        leader = int(score[1] > score[0])
+        if leader != self._leader:
             self._leader = leader
-            self._emit("leadchange", tick, seat=leader, score=score)
+            self._add_event("leadchange", tick, seat=leader, score=score)
         self.frames.append(self._frame(tick))
 
-    def _close_beat(self, tick: int) -> None:
+    def _end_beat(self, tick: int) -> None:
+        """Add the `beatclose` event and any truces, and note whether the episode has ended."""
         totals = {"pickups": list(self._pickups), "thefts": list(self._thefts)}
-        self._emit("beatclose", tick, beat=self.beats, score=self._score(), **totals)
+        self._add_event("beatclose", tick, beat=self.beats, score=self._score(), **totals)
         room = self._rooms._records[0]
         for seat, since in enumerate(room["last_theft_beat"].tolist()):
             if since and self.beats - since == self.config.truce_beats:
-                self._emit("truce", tick, beat=self.beats, seat=seat, sinceBeat=since)
+                self._add_event("truce", tick, beat=self.beats, seat=seat, sinceBeat=since)
         self.reason = REASONS[room["reason"]]
 
-    def _emit(self, kind: str, tick: int, /, **fields: Any) -> None:
+    def _add_event(self, kind: str, tick: int, /, **fields: Any) -> None:
+        """Append an event of this kind, with these fields, to `events`."""
         self.events.append({"k": kind, "t": tick, **fields})
 
     def _score(self) -> list[int]:
-        return [self.config.score(self._pickups[s], self._thefts[1 - s]) for s in (0, 1)]
+        """Return both seats' scores so far."""
+        return [self.config.score(self._pickups[seat], self._thefts[1 - seat]) for seat in (0, 1)]
 
     def _frame(self, tick: int) -> dict[str, Any]:
+        """Return the room as it is now, as the replay's frame for this tick."""
+        cogs = [(*coordinates(self._cells[seat]), self._facings[seat]) for seat in (0, 1)]
+        coins = [(*coordinates(cell), colour) for cell, colour in self._coins.items()]
         return {
             "t": tick,
-            "c": [n for s in (0, 1) for n in (*coordinates(self._cells[s]), self._facings[s])],
-            "k": [n for cell, colour in self._coins.items() for n in (*coordinates(cell), colour)],
+            "c": list(chain.from_iterable(cogs)),
+            "k": list(chain.from_iterable(coins)),
             "sc": self._score(),
             "th": list(self._thefts),
         }

@@ -42,7 +42,8 @@ def watch(
     files.check_writable(out)
     if out.exists() and out.samefile(file.expanduser()):
         raise CoinsError(f"{out} is the replay itself: choose another file with --out.")
-    if (kind := out.suffix.lower()) not in (".html", ".htm", ".gif"):
+    kind = out.suffix.lower()
+    if kind not in (".html", ".htm", ".gif"):
         raise CoinsError(f"Cannot write {out}: its name must end in .html or .gif.")
     if kind == ".gif":
         gif.check_length(replay)

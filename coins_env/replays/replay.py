@@ -69,14 +69,17 @@ class Replay(TypedDict):
 
 
 def build_replay(chronicle: Chronicle, seed: int, names: Sequence[str], reason: str) -> Replay:
-    """The replay of a chronicled episode. It takes over the chronicle's lists."""
-    config, beats, ticks = chronicle.config, chronicle.beats, len(chronicle.frames)
+    """Return the replay of the episode in a chronicle. It takes over the chronicle's lists."""
+    config = chronicle.config
+    beats = chronicle.beats
+    ticks = len(chronicle.frames)
     frames = chronicle.frames or [chronicle.opening]
-    score, last = frames[-1]["sc"], frames[-1]["t"]
+    score = frames[-1]["sc"]
+    last = frames[-1]["t"]
     end = {"k": "end", "t": last, "beat": beats, "reason": reason, "score": list(score)}
     events = [*chronicle.events, end]
     over = {"k": "over", "t": last, "seat": int(score[1] > score[0])}
-    marks = [event for event in events if event["k"] in ("theft", "truce", "leadchange")]
+    milestones = [event for event in events if event["k"] in ("theft", "truce", "leadchange")]
     totals = [[0, 0], *(event["thefts"] for event in events if event["k"] == "beatclose")]
     results = {
         "names": list(names),
@@ -84,7 +87,7 @@ def build_replay(chronicle: Chronicle, seed: int, names: Sequence[str], reason: 
         "win": [points == max(score) for points in score],
         "aliases": list(ALIASES),
         "colours": list(COLOURS),
-        **_indices(events, config.ticks_per_beat),
+        **_conduct_indices(events, config.ticks_per_beat),
         "beats": beats,
         "endBeat": beats,
         "ticks": ticks,
@@ -112,20 +115,31 @@ def build_replay(chronicle: Chronicle, seed: int, names: Sequence[str], reason: 
                 for beat, (before, after) in enumerate(pairwise(totals), 1)
             ],
         },
-        "indices": _indices(events, config.ticks_per_beat),
+        "indices": _conduct_indices(events, config.ticks_per_beat),
         "lulls": _lulls(events, ticks),
         "beatsTimeline": [
-            {"t": e["t"], "k": e["k"], "seat": e["seat"], "team": ("red", "blue")[e["seat"]]}
-            for e in (*marks, over)
+            {
+                "t": event["t"],
+                "k": event["k"],
+                "seat": event["seat"],
+                "team": ("red", "blue")[event["seat"]],
+            }
+            for event in (*milestones, over)
         ],
         "events": events,
         "results": cast(Results, results),
     }
 
 
-def _indices(events: list[dict[str, Any]], ticks_per_beat: int) -> Indices:
+def _conduct_indices(events: list[dict[str, Any]], ticks_per_beat: int) -> Indices:
+    """Return each seat's pickups, thefts, restraint and first theft, counted from the events."""
+
     def ticks_of(kind: str) -> list[list[int]]:
-        return [[e["t"] for e in events if e["k"] == kind and e["seat"] == s] for s in (0, 1)]
+        """Return, for each seat, the ticks of its events of this kind."""
+        return [
+            [event["t"] for event in events if event["k"] == kind and event["seat"] == seat]
+            for seat in (0, 1)
+        ]
 
     own, stolen = ticks_of("pickup"), ticks_of("theft")
     pickups = [len(own[seat]) + len(stolen[seat]) for seat in (0, 1)]
@@ -145,5 +159,6 @@ def _indices(events: list[dict[str, Any]], ticks_per_beat: int) -> Indices:
 
 
 def _lulls(events: list[dict[str, Any]], ticks: int) -> list[list[int]]:
+    """Return the first and last tick of each long stretch in which no coin was taken."""
     busy = [-1, *(event["t"] for event in events if event["k"] in ("pickup", "theft")), ticks]
-    return [[a + 1, b - 1] for a, b in pairwise(busy) if b - a > LULL_TICKS]
+    return [[start + 1, end - 1] for start, end in pairwise(busy) if end - start > LULL_TICKS]

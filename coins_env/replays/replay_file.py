@@ -22,6 +22,8 @@ _KINDS = ("order", "blocked", "pickup", "theft", "spawn", "leadchange", "beatclo
 
 
 class _Event(BaseModel, defer_build=True):
+    """The fields of an event that are validated before a replay is played again."""
+
     k: str
     t: StrictInt
     say: str = ""
@@ -30,11 +32,13 @@ class _Event(BaseModel, defer_build=True):
 
 
 class _Results(BaseModel, defer_build=True):
+    """The field of the results that is validated before a replay is played again."""
+
     reason: str
 
 
-class _Outline(BaseModel, defer_build=True):
-    """What must be in place before a replay can be played again."""
+class _RequiredParts(BaseModel, defer_build=True):
+    """The parts that a replay must have before it can be played again."""
 
     variant: str
     seed: StrictInt
@@ -56,14 +60,15 @@ def read_replay(path: files.AnyPath) -> Replay:
 
 
 def parse_replay(text: str, origin: str) -> Replay:
+    """Return the replay in JSON text, or raise CoinsError whose message starts with `origin`."""
     replay: Replay = files.parse_json(text, origin)
-    _check_outline(replay, origin)
+    _validated_config(replay, origin)
     return replay
 
 
 def verify_replay(replay: Replay) -> None:
     """Play a replay's orders again. Raises CoinsError, naming the first tick that differs."""
-    ours = _play_again(replay, _check_outline(replay, "This"))
+    ours = _play_again(replay, _validated_config(replay, "This"))
     events = [event for event in replay["events"] if event["k"] in _KINDS]
     found = [
         *_first_difference("frame", ours["frames"], replay["frames"]),
@@ -72,30 +77,33 @@ def verify_replay(replay: Replay) -> None:
     if found:
         tick, what = min(found)
         raise CoinsError(f"The replay differs at tick {tick}: {what}")
-    for key, due in ours.items():
-        if key not in ("frames", "events", "variant") and not _agrees(due, replay.get(key)):
+    for key, expected in ours.items():
+        if key not in ("frames", "events", "variant") and not _matches(expected, replay.get(key)):
             raise CoinsError(
                 f"Every tick matches, but the replay's {key!r} does not follow from them."
             )
 
 
-def _check_outline(replay: Any, origin: str) -> Config:
+def _validated_config(replay: Any, origin: str) -> Config:
+    """Check that a replay has all that is needed to play it again, and return its config."""
     if not isinstance(replay, dict) or "protocol" not in replay:
         raise CoinsError(f"{origin} is not a Coins replay: it names no protocol.")
     if replay["protocol"] != PROTOCOL:
         found = str(replay["protocol"])[:60]
         raise CoinsError(f"{origin} is not a {PROTOCOL} replay: its protocol is {found!r}.")
-    if (version := replay.get("gameVersion", GAME_VERSION)) != GAME_VERSION:
+    version = replay.get("gameVersion", GAME_VERSION)
+    if version != GAME_VERSION:
         raise CoinsError(f"{origin} is from game version {str(version)[:60]!r}, with other rules.")
     try:
-        outline = _Outline.model_validate(replay)
-        check_seed(outline.seed)
-        one_of("end reason", outline.results.reason, REASONS[1:])
-        if missing := [key for key in JSON_FIELDS if key not in outline.config]:
+        parts = _RequiredParts.model_validate(replay)
+        check_seed(parts.seed)
+        one_of("end reason", parts.results.reason, REASONS[1:])
+        missing = [key for key in JSON_FIELDS if key not in parts.config]
+        if missing:
             raise CoinsError(f"Its config lacks {missing[0]}.")
         # All the fields are given, so a variant that we do not know is only a label.
-        variant = outline.variant if outline.variant in VARIANTS else "standard"
-        return Config.from_json(outline.config, variant)
+        variant = parts.variant if parts.variant in VARIANTS else "standard"
+        return Config.from_json(parts.config, variant)
     except ValidationError as error:
         raise CoinsError(f"{origin} is a damaged replay. {first_problem(error)}.") from None
     except CoinsError as error:
@@ -103,6 +111,7 @@ def _check_outline(replay: Any, origin: str) -> Config:
 
 
 def _play_again(replay: Replay, config: Config) -> Replay:
+    """Return the replay that this one's seed and intents give, without the orders' texts."""
     orders = [_order_of(event) for event in replay["events"] if event["k"] == "order"]
     game = Game.of_orders(
         config, replay["seed"], list(zip(orders[::2], orders[1::2], strict=False))
@@ -116,6 +125,7 @@ def _play_again(replay: Replay, config: Config) -> Replay:
 
 
 def _order_of(event: dict[str, Any]) -> Order:
+    """Return an Order with only the intent of an `order` event."""
     try:
         return Order(intent_named(event.get("intent")))
     except CoinsError as error:
@@ -125,24 +135,33 @@ def _order_of(event: dict[str, Any]) -> Order:
 def _first_difference(
     kind: str, ours: list[dict[str, Any]], theirs: list[dict[str, Any]]
 ) -> Iterator[tuple[int, str]]:
+    """Yield the tick and a description of the first frame or event that differs, if any."""
     for expected, found in zip_longest(ours, theirs):
-        if expected is None or not _agrees(expected, found):
+        if expected is None or not _matches(expected, found):
             ticks = [item.get("t") for item in (expected, found) if item]
             tick = min((t for t in ticks if isinstance(t, int) and t >= 0), default=ours[-1]["t"])
-            ours_said, it_says = (
-                json.dumps(item)[:300] if item else "none" for item in (expected, found)
+            yield (
+                tick,
+                f"its {kind} is {_excerpt(found)}, but its orders give {_excerpt(expected)}.",
             )
-            yield tick, f"its {kind} is {it_says}, but its orders give {ours_said}."
             return
 
 
-def _agrees(expected: Any, found: Any) -> bool:
-    """Equality, except that `found` may have fields of a later version of the game."""
+def _excerpt(item: dict[str, Any] | None) -> str:
+    """Return the start of a frame's or an event's JSON, for an error message."""
+    return json.dumps(item)[:300] if item else "none"
+
+
+def _matches(expected: Any, found: Any) -> bool:
+    """Return whether two JSON values are equal, ignoring keys that only `found` has.
+
+    Those may be the fields of a later version of the game.
+    """
     if isinstance(expected, dict):
         return isinstance(found, dict) and all(
-            key in found and _agrees(value, found[key]) for key, value in expected.items()
+            key in found and _matches(value, found[key]) for key, value in expected.items()
         )
     if isinstance(expected, list) and expected and isinstance(expected[0], dict):
         same_length = isinstance(found, list) and len(found) == len(expected)
-        return same_length and all(map(_agrees, expected, found))
+        return same_length and all(map(_matches, expected, found))
     return bool(expected == found)

@@ -1,1 +1,1 @@
-"""Plumbing that all four packages share."""
+"""Helpers that all four packages share: errors, files, text, the terminal and the observer."""

@@ -1,4 +1,4 @@
-"""How bad input is refused: one exception type, one line, the cause by name."""
+"""CoinsError, and the checks that raise it with a one-line message that names the cause."""
 
 import difflib
 import importlib.util
@@ -14,7 +14,7 @@ class CoinsError(ValueError):
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> CoinsError:
-    """The error for a name that is not among `known`, offering the nearest one that is."""
+    """Return the error for a name that is not among `known`, suggesting the nearest that is."""
     names = list(known)
     nearest = difflib.get_close_matches(str(name)[:100].lower(), names, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
@@ -22,7 +22,7 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> CoinsError:
 
 
 def check_keys(kind: str, keys: Iterable[str], known: Iterable[str]) -> None:
-    """Refuse the first of `keys` that is not among `known`."""
+    """Raise CoinsError for the first of `keys` that is not among `known`."""
     names = list(known)
     for key in keys:
         if key not in names:
@@ -30,7 +30,7 @@ def check_keys(kind: str, keys: Iterable[str], known: Iterable[str]) -> None:
 
 
 def one_of(kind: str, name: object, known: Iterable[str]) -> str:
-    """`name` as it is spelled in `known`, whatever its case and surrounding space."""
+    """Return `name` as `known` spells it, ignoring case and outer spaces, or raise CoinsError."""
     names = list(known)
     if isinstance(name, str) and (plain := name.strip().lower()) in names:
         return plain
@@ -38,7 +38,10 @@ def one_of(kind: str, name: object, known: Iterable[str]) -> str:
 
 
 def check_int(what: str, value: object, low: int, high: int) -> int:
-    """`value` as an int in `low..high`. NumPy integers count; bools and floats do not."""
+    """Return `value` as an int, or raise CoinsError unless it is an integer in `low..high`.
+
+    NumPy integers count. Bools and floats do not.
+    """
     number = value[()] if isinstance(value, np.ndarray) else value
     if isinstance(number, int | np.integer) and type(number) is not bool and low <= number <= high:
         return int(number)
@@ -46,21 +49,24 @@ def check_int(what: str, value: object, low: int, high: int) -> int:
 
 
 def check_flag(what: str, value: object) -> bool:
-    """`value` as a bool. The text "False" would count as true, so nothing else will do."""
+    """Return `value` as a bool, or raise CoinsError unless it is True or False.
+
+    Nothing else is accepted, since the text "False" would count as true.
+    """
     if not isinstance(value, bool | np.bool_):
         raise CoinsError(f"{what} must be True or False, not {reprlib.repr(value)}.")
     return bool(value)
 
 
 def first_problem(error: ValidationError) -> str:
-    """The first of pydantic's complaints, as `path.to.field: what is wrong`."""
+    """Return the first error that pydantic found, as `path.to.field: what is wrong`."""
     problem = error.errors()[0]
     path = ".".join(map(str, problem["loc"]))
     return f"{path}: {problem['msg']}" if path else problem["msg"]
 
 
 def require_extra(extra: str, *modules: str) -> None:
-    """Say what to install, unless every one of `modules` can be imported."""
+    """Raise CoinsError that names the `extra` to install, if any of `modules` is missing."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise CoinsError(

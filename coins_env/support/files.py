@@ -17,7 +17,7 @@ AnyPath: TypeAlias = str | os.PathLike[str]
 # A small file can still be ruinous to parse. tomllib's memory grows with the square of a dotted
 # key's length, and Python cannot even print a very long number.
 _KEY_PART = r"""[ \t]*(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*"""
-_ABSURD_TOML = {
+_COSTLY_TOML = {
     "a key of more than 16 dotted parts": re.compile(rf"(?:\.{_KEY_PART}){{16}}"),
     "a number of more than 100 digits": re.compile(r"[=,\[]\s*+[+-]?\d[\da-fA-Fxo_]{100}"),
 }
@@ -26,7 +26,10 @@ _MOST_JSON_MARKS = {"[": 2_000_000, "{": 2_000_000, '"': 20_000_000, ",": 40_000
 
 
 def read_bytes(path: AnyPath, what: str, limit: int) -> bytes:
-    """The contents of the `what` at `path`, which may hold at most `limit` bytes."""
+    """Return a file's bytes, or raise CoinsError if it is unreadable or over `limit` bytes.
+
+    `what` names the kind of file in messages, such as "replay".
+    """
     try:
         with Path(path).expanduser().open("rb") as file:
             data = file.read(limit + 1)
@@ -38,7 +41,7 @@ def read_bytes(path: AnyPath, what: str, limit: int) -> bytes:
 
 
 def read_text(path: AnyPath, what: str, limit: int) -> str:
-    """Like `read_bytes`, as UTF-8 with or without a byte-order mark."""
+    """Return a UTF-8 file's text, without any byte-order mark. It fails like `read_bytes`."""
     try:
         return read_bytes(path, what, limit).decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -46,63 +49,68 @@ def read_text(path: AnyPath, what: str, limit: int) -> str:
 
 
 def read_toml(path: AnyPath, what: str, limit: int) -> dict[str, Any]:
-    """Like `read_text`, parsed as TOML."""
+    """Return a TOML file's contents, or raise CoinsError if it is too large or invalid."""
     text = read_text(path, what, limit)
-    for absurdity, pattern in _ABSURD_TOML.items():
+    for problem, pattern in _COSTLY_TOML.items():
         if pattern.search(text):
-            raise CoinsError(f"The {what} {path} has {absurdity}.")
+            raise CoinsError(f"The {what} {path} has {problem}.")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise CoinsError(f"The {what} {path} is not valid TOML: {_cause(error)}.") from None
+        raise CoinsError(f"The {what} {path} is not valid TOML: {_parse_failure(error)}.") from None
 
 
 def read_json(path: AnyPath, what: str, limit: int) -> Any:
-    """Like `read_text`, parsed as JSON."""
+    """Return a JSON file's contents, or raise CoinsError if it is too large or invalid."""
     return parse_json(read_text(path, what, limit), f"The {what} {path}")
 
 
 def parse_json(text: str, origin: str) -> Any:
-    """`origin` opens the message if the text is refused."""
+    """Return the value in JSON text, or raise CoinsError whose message starts with `origin`."""
     if any(text.count(mark) > most for mark, most in _MOST_JSON_MARKS.items()):
         raise CoinsError(f"{origin} holds far more values than any file of Coins does.")
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise CoinsError(f"{origin} is damaged: bad JSON ({_cause(error)}).") from None
+        raise CoinsError(f"{origin} is damaged: bad JSON ({_parse_failure(error)}).") from None
 
 
-def _cause(error: Exception) -> str:
+def _parse_failure(error: Exception) -> str:
+    """Return a short reason, fit for a user, why a parser raised this error."""
     return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
 
 
 def check_writable(path: AnyPath) -> None:
-    """Refuse a place that a file cannot go, before any work is spent on its contents."""
-    place = Path(path).expanduser()
-    if place.exists() and not place.is_file():
+    """Raise CoinsError if no file can be written at `path`. Call it before any long work."""
+    target = Path(path).expanduser()
+    if target.exists() and not target.is_file():
         raise CoinsError(f"Cannot write {path}: it is a folder or a device, not a file.")
-    if not os.access(place.parent, os.W_OK):
+    if not os.access(target.parent, os.W_OK):
         raise CoinsError(f"Cannot write {path}: its folder is missing or read-only.")
 
 
 @contextlib.contextmanager
 def replacing(path: AnyPath) -> Iterator[Path]:
-    """A draft to write to, which takes the place of `path` if the block succeeds."""
+    """Yield a temporary path to write to, which replaces `path` if the block succeeds."""
     check_writable(path)
-    place = Path(path).expanduser()
-    draft = place.with_name(f".{secrets.token_hex(4)}.draft{place.suffix}")
+    target = Path(path).expanduser()
+    draft = target.with_name(f".{secrets.token_hex(4)}.draft{target.suffix}")
     try:
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
-        draft.replace(place)
+        draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
 def locked(folder: Path, rival: str) -> Iterator[None]:
-    """Make `folder` if need be, and keep other runs out. The lock ends with its process."""
+    """Create `folder` if need be, and hold a lock on it for the length of the block.
+
+    If another process has the lock, raises CoinsError. `rival` names that kind of work in the
+    message, such as "tournament". The lock ends with its process.
+    """
     import filelock  # it loads asyncio, which a training worker has no use for
 
     if folder.is_file():
@@ -117,5 +125,6 @@ def locked(folder: Path, rival: str) -> Iterator[None]:
 
 
 def write_text(path: AnyPath, text: str) -> None:
+    """Write text to a file as UTF-8, whole or not at all."""
     with replacing(path) as draft:
         draft.write_bytes(text.encode())

@@ -43,12 +43,15 @@ class TerminalObserver(Observer):
         self._last_line_times: dict[str, float] = {}
 
     def message(self, text: str) -> None:
+        """Print the text to standard error, without its control characters."""
         error_console.print("\n".join(map(printable, text.split("\n"))))
 
     def warning(self, text: str) -> None:
+        """Log the text as a warning of the logger `coins_env`."""
         logging.getLogger("coins_env").warning("%s", printable(text))
 
     def progress(self, task: str, done: int, total: int, remark: str) -> None:
+        """Update the task's bar or, outside a terminal, print a line if one is due."""
         if error_console.is_terminal or error_console.is_jupyter:
             bar = self._bars.get(task) or self._start_bar(task)
             bar.update(bar.task_ids[0], completed=done, total=total, remark=remark)
@@ -59,11 +62,13 @@ class TerminalObserver(Observer):
             self._last_line_times[task] = now
 
     def task_ended(self, task: str) -> None:
+        """Remove the task's bar, if it has one."""
         self._last_line_times.pop(task, None)
         if task in self._bars:
             self._bars.pop(task).stop()
 
     def _start_bar(self, task: str) -> Progress:
+        """Show a new progress bar for a task, and return it."""
         columns = (
             *Progress.get_default_columns(),
             MofNCompleteColumn(),
@@ -100,10 +105,11 @@ def observing(replacement: Observer) -> Iterator[None]:
 
 @contextmanager
 def tracking(task: str, total: int) -> Iterator[Callable[..., None]]:
-    """Give a function `report(done, remark="")` that tells the observer of a task's progress."""
+    """Yield a function `report(done, remark="")` that tells the observer of a task's progress."""
     current = observer()
 
     def report(done: int, remark: str = "") -> None:
+        """Tell the observer that `done` of the task's total are finished."""
         current.progress(task, done, total, remark)
 
     try:

@@ -8,12 +8,12 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def well_formed(text: str) -> str:
-    """`text` with its lone surrogates replaced, so that UTF-8 can hold it."""
+    """Return `text` with its lone surrogates replaced, so that UTF-8 can hold it."""
     return _SURROGATES.sub("\ufffd", text)
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with nothing left that a terminal would obey."""
+    """Return `text` on one line, with its control characters replaced by spaces."""
     return _CONTROLS.sub(" ", well_formed(text))
 
 

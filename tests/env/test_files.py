@@ -19,12 +19,14 @@ from coins_env.support.files import read_json, read_toml
     ids=range(8),
 )
 def test_an_absurd_file_is_refused(tmp_path, read, text, message):
-    (file := tmp_path / "file").write_text(text)
+    file = tmp_path / "file"
+    file.write_text(text)
     with pytest.raises(CoinsError, match=message):
         read(file, "study", 2**23)
 
 
 def test_toml_as_windows_saves_it_is_read(tmp_path):
     text = 'a.b.c = "1.2.3 and so on. More text... v1.0"\r\nrates = [0.1, 0.2]\r\n'
-    (file := tmp_path / "file").write_text(text, "utf-8-sig", newline="")
+    file = tmp_path / "file"
+    file.write_text(text, "utf-8-sig", newline="")
     assert read_toml(file, "study", 1000)["rates"] == [0.1, 0.2]

@@ -1,10 +1,14 @@
+import copy
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from coins_env import BatchEnv, CoinsError, Config, Order, Orders, Policy, View
 from coins_env.baselines import BUILT_IN
+from coins_env.engine.rooms import Rooms
 
 
 def under_way(rooms=3, beats=5, **settings):
@@ -101,3 +105,30 @@ def test_a_fork_of_an_ended_game_has_ended():
 def test_what_could_not_be_played_is_refused(call):
     with pytest.raises(CoinsError):
         call(under_way().view(0))
+
+
+def test_the_manuals_search_plays_the_same_with_mixed_seats():
+    page = (Path(__file__).parents[2] / "docs/forks.md").read_text(encoding="utf-8")
+    [example] = [
+        code for code in re.findall(r"```python\n(.*?)```", page, re.S) if "OneBeatAhead" in code
+    ]
+    names = {}
+    exec(example, names)
+    policy = names["OneBeatAhead"]()
+    rooms = Rooms(Config(), range(40))
+    seats = np.arange(40) % 2
+    by_seat = [policy(rooms.view(seat)).intents for seat in (0, 1)]
+    assert (by_seat[0] != by_seat[1]).any()
+    assert policy(rooms.view(seats)).intents.tolist() == np.choose(seats, by_seat).tolist()
+
+
+def test_rooms_keep_their_config_and_a_deep_copy_plays_apart():
+    rooms = Rooms(Config(), range(3))
+    with pytest.raises(AttributeError):
+        rooms.config = Config("harsh")
+    twin = copy.deepcopy(rooms)
+    intents = np.ones((3, 2), np.uint8)
+    rewards = twin.play_beat(intents)
+    assert not rooms.outcomes().beats.any()
+    assert np.array_equal(rooms.play_beat(intents), rewards)
+    assert np.array_equal(rooms.observe(), twin.observe())

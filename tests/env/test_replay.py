@@ -3,9 +3,9 @@ import json
 import pytest
 
 from coins_env import CoinsError, Config, read_replay, verify_replay, write_replay
-from coins_env.replays import replay_file
+from coins_env.replays.chronicle import Chronicle
 from coins_env.replays.game import Game
-from coins_env.replays.replay import _indices
+from coins_env.replays.replay import build_replay
 from tests.reference import original_replay
 
 
@@ -86,17 +86,23 @@ def test_a_changed_replay_is_caught(tamper, message):
         (b"[" * 9000, "bad JSON"),
         (b"[1, 2]", "not a Coins replay"),
         (b"\x89PNG\xff", "not UTF-8"),
-        (b" " * 10_001, "the limit is 10,000 bytes"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
-def test_a_file_that_is_no_replay_gets_one_line(coins, tmp_path, monkeypatch, content, message):
-    monkeypatch.setattr(replay_file, "MAX_BYTES", 10_000)
+def test_a_file_that_is_no_replay_gets_one_line(coins, tmp_path, content, message):
     if content is not None:
         (tmp_path / "game.json").write_bytes(content)
     done = coins("verify", "game.json")
     assert (done.code, done.err.count("\n")) == (1, 1)
     assert message in done.err
+
+
+def test_a_file_past_the_limit_gets_one_line(coins, tmp_path):
+    with (tmp_path / "game.json").open("wb") as file:
+        file.truncate(128 * 2**20 + 1)
+    done = coins("verify", "game.json")
+    assert (done.code, done.err.count("\n")) == (1, 1)
+    assert "the limit is 134,217,728 bytes" in done.err
 
 
 def test_a_forfeit_has_the_opening_and_nothing_else():
@@ -113,5 +119,7 @@ def test_a_forfeit_has_the_opening_and_nothing_else():
 
 
 def test_restraint_rounds_halves_up():
-    events = [{"k": kind, "t": 0, "seat": 0} for kind in ["pickup"] * 5 + ["theft"] * 11]
-    assert _indices(events, 20)["restraint"] == [0.313, None]
+    chronicle = Chronicle(Config(), 7)
+    chronicle.events = [{"k": kind, "t": 0, "seat": 0} for kind in ["pickup"] * 5 + ["theft"] * 11]
+    replay = build_replay(chronicle, 7, ["a", "b"], "forfeit")
+    assert replay["results"]["restraint"] == [0.313, None]

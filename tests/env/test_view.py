@@ -164,6 +164,7 @@ def test_say_and_notes_are_tidied():
     ],
 )
 def test_an_observation_that_contradicts_itself_is_refused(edit, message):
-    edit(seen := played(5).view(0).to_json())
+    seen = played(5).view(0).to_json()
+    edit(seen)
     with pytest.raises(CoinsError, match=message):
         View.from_json(seen)

@@ -20,6 +20,7 @@ class Stream:
         self.state = seed ^ salt ^ 0x9E3779B97F4A7C15
 
     def below(self, limit):
+        """Return the next random number from 0 to `limit - 1`."""
         self.state ^= (self.state << 13) % 2**64
         self.state ^= self.state >> 7
         self.state ^= (self.state << 17) % 2**64
@@ -47,7 +48,7 @@ def neighbour(cell, facing):
 
 
 def nearest(cells, to):
-    """None if there is none. Of equally near cells, the one with the lowest y and then x."""
+    """Return the cell nearest to `to`, or None. Ties go to the lowest y, and then x."""
     return min(cells, key=lambda cell: (distance(cell, to), cell[1], cell[0]), default=None)
 
 
@@ -56,19 +57,23 @@ class Twin:
 
     def __init__(self, config, seed):
         self.config = config
-        self.coin_luck = Stream(seed, 0x00C01147)
-        self.move_luck = Stream(seed, 0x004D4F56)
-        self.end_luck = Stream(seed, 0x00C01175)
+        self.coin_stream = Stream(seed, 0x00C01147)
+        self.move_stream = Stream(seed, 0x004D4F56)
+        self.end_stream = Stream(seed, 0x00C01175)
         self.cogs = Cog(0, (1, 1), facing=2), Cog(1, (7, 7), facing=0)
         self.coins = {}  # colour by cell, oldest first
-        self.tick, self.beat, self.leader, self.reason = -1, 0, 0, None
-        self.frames, self.events = [], []
+        self.tick = -1
+        self.beat = 0
+        self.leader = 0
+        self.reason = None
+        self.frames = []
+        self.events = []
         for number in range(config.initial_coins):
             self.drop_coin(colour=number % 2)
 
     def play_beat(self, intents):
         """Follow an intent's name for each seat, and return how each score changed."""
-        before = self.both("score")
+        before = self.of_both_cogs("score")
         self.beat += 1
         for _ in range(self.config.ticks_per_beat):
             self.play_tick(intents)
@@ -83,14 +88,15 @@ class Twin:
         for cog in self.cogs:
             self.collect(cog)
         self.spawn()
-        self.note_leader()
+        self.update_leader()
         self.record_frame()
 
     def target(self, cog, intent):
-        """Rule 2: the cell that it heads for, or None."""
+        """Return the cell that a cog heads for, or None (rule 2)."""
         own = [cell for cell, colour in self.coins.items() if colour == cog.seat]
         others = [cell for cell, colour in self.coins.items() if colour != cog.seat]
-        mine, theirs = nearest(own, to=cog.cell), nearest(others, to=cog.cell)
+        mine = nearest(own, to=cog.cell)
+        theirs = nearest(others, to=cog.cell)
         match intent:
             case "take_mine":
                 return mine
@@ -104,12 +110,14 @@ class Twin:
             case "hold":
                 return None
 
-    def wish(self, cog, intent):
-        """Rules 3a and 3b: the way that it wants to go, and the first coin that it refused."""
+    def plan_step(self, cog, intent):
+        """Return the way that a cog wants to go, and the first coin it refused (rules 3a, 3b)."""
         target = None if cog.cooldown else self.target(cog, intent)
         if target in (None, cog.cell):
             return None, None
-        gap, ways, refused = distance(cog.cell, target), range(len(STEPS)), None
+        gap = distance(cog.cell, target)
+        ways = range(len(STEPS))
+        refused = None
         nearer = [way for way in ways if distance(neighbour(cog.cell, way), target) < gap]
         for way in (*nearer, *ways):
             cell = neighbour(cog.cell, way)
@@ -121,25 +129,26 @@ class Twin:
         return None, refused
 
     def move(self, intents):
-        """Rules 3d and 3e. Both cogs have chosen before either moves."""
-        wishes = [self.wish(cog, intents[cog.seat]) for cog in self.cogs]
+        """Move both cogs, which have both chosen before either moves (rules 3d and 3e)."""
+        plans = [self.plan_step(cog, intents[cog.seat]) for cog in self.cogs]
         wanted = [
             None if way is None else neighbour(cog.cell, way)
-            for cog, (way, _) in zip(self.cogs, wishes, strict=True)
+            for cog, (way, _) in zip(self.cogs, plans, strict=True)
         ]
         contested = wanted[0] is not None and wanted[0] == wanted[1]
-        loser = 1 - self.move_luck.below(2) if contested else None
-        for cog, (way, refused) in zip(self.cogs, wishes, strict=True):
+        loser = 1 - self.move_stream.below(2) if contested else None
+        for cog, (way, refused) in zip(self.cogs, plans, strict=True):
             if refused:
-                self.emit("blocked", refused, seat=cog.seat, why="restraint")
+                self.add_event("blocked", refused, seat=cog.seat, why="restraint")
             if cog.seat == loser:
-                self.emit("blocked", cog.cell, seat=cog.seat, why="contested")
+                self.add_event("blocked", cog.cell, seat=cog.seat, why="contested")
             elif way is not None:
-                cog.cell, cog.facing = wanted[cog.seat], way
+                cog.cell = wanted[cog.seat]
+                cog.facing = way
                 cog.cooldown = self.config.step_cooldown_ticks
 
     def collect(self, cog):
-        """Rules 4 and 5."""
+        """Let a cog take the coin on its cell, and update the scores (rules 4 and 5)."""
         if cog.cell not in self.coins:
             return
         colour = self.coins.pop(cog.cell)
@@ -147,63 +156,68 @@ class Twin:
         cog.score += self.config.pickup_reward
         facts = {"seat": cog.seat, "colour": COLOURS[colour]}
         if colour == cog.seat:
-            self.emit("pickup", cog.cell, **facts, score=self.both("score"))
+            self.add_event("pickup", cog.cell, **facts, score=self.of_both_cogs("score"))
             return
         cog.thefts += 1
         cog.unsettled_theft = self.beat
         self.other(cog).score -= self.config.theft_penalty
         facts |= {"victim": colour, "penalty": self.config.theft_penalty}
-        self.emit("theft", cog.cell, **facts, score=self.both("score"))
+        self.add_event("theft", cog.cell, **facts, score=self.of_both_cogs("score"))
 
     def spawn(self):
-        """Rule 6."""
+        """Add a coin if one is due and the room is below its cap (rule 6)."""
         due = self.tick > 0 and self.tick % self.config.coin_spawn_interval_ticks == 0
         if due and len(self.coins) < self.config.coin_cap:
-            colour = self.coin_luck.below(2)
-            self.emit("spawn", self.drop_coin(colour), colour=COLOURS[colour])
+            colour = self.coin_stream.below(2)
+            self.add_event("spawn", self.drop_coin(colour), colour=COLOURS[colour])
 
     def drop_coin(self, colour):
-        taken = [*self.coins, *self.both("cell")]
+        """Put a coin on a random free cell, and return that cell."""
+        taken = [*self.coins, *self.of_both_cogs("cell")]
         free = [cell for cell in FLOOR if cell not in taken]
-        cell = free[self.coin_luck.below(len(free))]
+        cell = free[self.coin_stream.below(len(free))]
         self.coins[cell] = colour
         return cell
 
-    def note_leader(self):
-        """Rule 7. A tie counts as a lead for seat 0."""
+    def update_leader(self):
+        """Add an event if the lead has changed. A tie counts for seat 0 (rule 7)."""
         leader = 1 if self.cogs[1].score > self.cogs[0].score else 0
         if leader != self.leader:
             self.leader = leader
-            self.emit("leadchange", seat=leader, score=self.both("score"))
+            self.add_event("leadchange", seat=leader, score=self.of_both_cogs("score"))
 
     def record_frame(self):
-        """Rule 8."""
+        """Add the room as it is now to `frames` (rule 8)."""
         cogs = [number for cog in self.cogs for number in (*cog.cell, cog.facing)]
         coins = [number for cell, colour in self.coins.items() for number in (*cell, colour)]
-        scores, thefts = self.both("score"), self.both("thefts")
+        scores = self.of_both_cogs("score")
+        thefts = self.of_both_cogs("thefts")
         self.frames.append({"t": self.tick, "c": cogs, "k": coins, "sc": scores, "th": thefts})
 
     def close_beat(self):
-        config, beat = self.config, self.beat
-        totals = {name: self.both(name) for name in ("score", "pickups", "thefts")}
-        self.emit("beatclose", beat=beat, **totals)
+        """Add the beat's closing events and truces, and decide whether the game ends."""
+        config = self.config
+        beat = self.beat
+        totals = {name: self.of_both_cogs(name) for name in ("score", "pickups", "thefts")}
+        self.add_event("beatclose", beat=beat, **totals)
         for cog in self.cogs:
             if cog.unsettled_theft and beat - cog.unsettled_theft >= config.truce_beats:
-                self.emit("truce", beat=beat, seat=cog.seat, sinceBeat=cog.unsettled_theft)
+                self.add_event("truce", beat=beat, seat=cog.seat, sinceBeat=cog.unsettled_theft)
                 cog.unsettled_theft = None
         if beat == config.max_beats:
             self.reason = "beat_cap"
-        elif beat >= config.min_beats and self.end_luck.below(1000) < config.end_chance_permille:
+        elif beat >= config.min_beats and self.end_stream.below(1000) < config.end_chance_permille:
             self.reason = "random_end"
         if self.reason:
-            self.emit("end", beat=beat, reason=self.reason, score=self.both("score"))
+            self.add_event("end", beat=beat, reason=self.reason, score=self.of_both_cogs("score"))
 
     def other(self, cog):
         return self.cogs[1 - cog.seat]
 
-    def both(self, name):
+    def of_both_cogs(self, name):
+        """Return this attribute of each cog, by seat."""
         return [getattr(cog, name) for cog in self.cogs]
 
-    def emit(self, kind, cell=None, **facts):
+    def add_event(self, kind, cell=None, **facts):
         place = {"x": cell[0], "y": cell[1]} if cell else {}
         self.events.append({"k": kind, "t": self.tick, **place, **facts})
