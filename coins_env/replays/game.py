@@ -121,7 +121,8 @@ class Game(Rooms):
         The whole order goes into the replay if the next beat plays its intent.
         """
         orders = super().consult(policy, seat, which)
-        self._queued[int(np.ravel(seat)[0])] = orders[0], policy.name
+        only_seat = seat if isinstance(seat, int) else int(np.ravel(seat)[0])
+        self._queued[only_seat] = orders[0], policy.name
         return orders
 
     def step(self, intent0: int, intent1: int) -> tuple[list[float], Floats]:
