@@ -1,4 +1,4 @@
-"""Waiting on several slow things at once.
+"""Running jobs that wait, such as requests, on threads that can be abandoned.
 
 The threads are daemons. An executor's are joined at exit, so one stalled request would hang Ctrl-C.
 """
@@ -19,7 +19,10 @@ _scopes: ContextVar[tuple[threading.Event, ...]] = ContextVar("scopes", default=
 
 @contextmanager
 def scope() -> Iterator[None]:
-    """Threads started in this block are unwanted once it is left, by Ctrl-C for instance."""
+    """Mark the threads started in this block as unwanted once it is left, as by Ctrl-C.
+
+    A job finds that out by calling `check_wanted`.
+    """
     left = threading.Event()
     token = _scopes.set((*_scopes.get(), left))
     try:
@@ -30,7 +33,7 @@ def scope() -> Iterator[None]:
 
 
 def check_wanted() -> None:
-    """End this thread's job if nobody waits for it any more."""
+    """Raise CancelledError if the `scope` in which this thread was started has been left."""
     if any(left.is_set() for left in _scopes.get()):
         raise CancelledError
 
@@ -40,6 +43,7 @@ def start(job: Callable[[], Result]) -> Future[Result]:
     future: Future[Result] = Future()
 
     def run() -> None:
+        """Run the job, and put its result or its error in the future."""
         try:
             future.set_result(job())
         except BaseException as error:
@@ -50,13 +54,17 @@ def start(job: Callable[[], Result]) -> Future[Result]:
 
 
 def for_each(job: Callable[[int], Result], count: int, threads: int) -> list[Result]:
-    """`job(0)` to `job(count - 1)`, `threads` at a time. After an error or Ctrl-C, none begins."""
+    """Return `job(0)` to `job(count - 1)`, running up to `threads` of them at a time.
+
+    After an error or Ctrl-C, no further job begins.
+    """
     if min(count, threads) == 1:
         return [job(index) for index in range(count)]
     waiting = deque(range(count))
     results: dict[int, Result] = {}
 
     def work() -> None:
+        """Run waiting jobs, one after another, until none is left."""
         while True:
             try:
                 index = waiting.popleft()

@@ -22,6 +22,7 @@ class Cluster:
 
     @property
     def cpus(self) -> int:
+        """How many processors the cluster has in all."""
         import ray
 
         return int(ray.cluster_resources().get("CPU", 0))
@@ -29,12 +30,12 @@ class Cluster:
     def start(
         self, function: Callable[..., Result], *arguments: Any, cpus: float = 1
     ) -> Future[Result]:
-        """Call `function` on a worker. Whatever goes wrong there comes back as a CoinsError."""
+        """Start `function` on a worker, and return its future. Any failure is a CoinsError."""
         import ray
 
-        reference = _remote().options(num_cpus=cpus).remote(function, arguments)
+        reference = _remote_caller().options(num_cpus=cpus).remote(function, arguments)
 
-        def result() -> Any:
+        def await_result() -> Any:
             try:
                 return ray.get(reference)
             except ray.exceptions.RayError as error:
@@ -43,7 +44,7 @@ class Cluster:
                     raise cause from None
                 raise CoinsError(f"A Ray worker failed: {str(cause or error)[-500:]}") from error
 
-        return background.start(result)
+        return background.start(await_result)
 
 
 @contextmanager
@@ -58,7 +59,8 @@ def join(address: str, modules: Iterable[ModuleType | None] = ()) -> Iterator[Cl
     for module in modules:
         if module and not module.__name__.startswith("coins_"):
             ray.cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
-    if ours := not ray.is_initialized():
+    was_joined = ray.is_initialized()
+    if not was_joined:
         try:
             ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, ValueError, RuntimeError) as error:
@@ -66,13 +68,16 @@ def join(address: str, modules: Iterable[ModuleType | None] = ()) -> Iterator[Cl
     try:
         yield Cluster()
     finally:
-        if ours:
+        if not was_joined:
             ray.shutdown()
 
 
 @functools.cache
-def _remote() -> Any:
-    """One remote function serves every call, since Ray sends each new one to the whole cluster."""
+def _remote_caller() -> Any:
+    """Return a Ray remote function that calls any function on a tuple of arguments.
+
+    One serves every call, since Ray sends each new remote function to the whole cluster.
+    """
     import ray
 
     return ray.remote(max_retries=RETRIES)(lambda function, arguments: function(*arguments))

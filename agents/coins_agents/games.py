@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, Unpack
 
@@ -18,6 +18,7 @@ from coins_env.engine.rooms import Rooms
 from coins_env.replays.game import Game
 from coins_env.replays.replay import Replay
 from coins_env.seeds import check_seeds
+from coins_env.support.arrays import Ints
 
 DEADLINE_SHARE = 0.6  # of the time allowed; the rest is for the last beat and the files
 MAX_BEATS = 100_000_000  # games times max_beats: about 1 GB of outcomes
@@ -32,11 +33,11 @@ def play_beats(
     After each beat it yields both seats' orders, for the rooms that were still playing.
     """
     intents = np.zeros((len(rooms), 2), np.uint8)
-    waiting = [seat for seat, policy in enumerate(policies) if policy.blocks]
-    while len(playing := np.flatnonzero(~rooms.ended)):
-        seats = [partial(rooms.consult, policies[seat], seat, playing) for seat in (0, 1)]
-        orders = _side_by_side(seats, waiting[-1]) if waiting else [seats[0](), seats[1]()]
-        intents[playing, 0], intents[playing, 1] = orders[0].intents, orders[1].intents
+    while not rooms.ended.all():
+        playing = np.flatnonzero(~rooms.ended)
+        orders = _ask_both_seats(rooms, policies, playing)
+        for seat in (0, 1):
+            intents[playing, seat] = orders[seat].intents
         rooms.play_beat(intents)
         if time.monotonic() > deadline:
             rooms.stop("deadline")
@@ -44,7 +45,7 @@ def play_beats(
 
 
 def finish(rooms: Rooms, policies: Sequence[Policy], deadline: float = math.inf) -> Outcomes:
-    """`play_beats`, for a caller that wants only how the games went."""
+    """Play every room to its end or to `deadline`, and return how the games went."""
     for _ in play_beats(rooms, policies, deadline):
         pass
     return rooms.outcomes()
@@ -69,7 +70,8 @@ def play(
     game = Game(_configure(variant, config, fields), seed)
     policies = [load_policy(first), load_policy(second)]
     names = [policy.name for policy in policies] if names is None else names
-    if not isinstance(names, list | tuple) or [isinstance(n, str) for n in names] != [True, True]:
+    is_pair = isinstance(names, list | tuple) and len(names) == 2
+    if not is_pair or not all(isinstance(name, str) for name in names):
         raise CoinsError("names must be two strings, one for each seat.")
     finish(game, policies, deadline_for(timeout))
     return game.replay(names)
@@ -91,7 +93,8 @@ def play_many(
     """
     config = _configure(variant, config, fields)
     checked = check_seeds(seeds, MAX_BEATS // max(config.max_beats, 24))
-    policies, deadline = [load_policy(first), load_policy(second)], deadline_for(timeout)
+    policies = [load_policy(first), load_policy(second)]
+    deadline = deadline_for(timeout)
     batches = np.split(checked, range(BATCH_ROOMS, len(checked), BATCH_ROOMS))
     return Outcomes.join([finish(Rooms(config, batch), policies, deadline) for batch in batches])
 
@@ -99,16 +102,16 @@ def play_many(
 def play_both_seats(
     policy: Policy, opponent: Policy, config: Config, seeds: Sequence[int]
 ) -> list[Outcomes]:
-    """A policy's games from seat 0 and from seat 1, with the policy in the first place in both."""
+    """Play `policy` in seat 0 and then in seat 1. Return both outcomes, with it first in each."""
     first = play_many(policy, opponent, seeds=seeds, config=config)
-    second = (
-        first if opponent is policy else play_many(opponent, policy, seeds=seeds, config=config)
-    )
+    if opponent is policy:
+        return [first, first.swapped()]
+    second = play_many(opponent, policy, seeds=seeds, config=config)
     return [first, second.swapped()]
 
 
 def deadline_for(timeout: float | None) -> float:
-    """The deadline of a game that has `timeout` seconds from now, on the monotonic clock."""
+    """Return the monotonic time past which a game that has `timeout` seconds should end."""
     if timeout is None:
         return math.inf
     if not isinstance(timeout, int | float | np.integer | np.floating) or not timeout > 0:
@@ -116,15 +119,27 @@ def deadline_for(timeout: float | None) -> float:
     return time.monotonic() + DEADLINE_SHARE * float(timeout)
 
 
-def _side_by_side(seats: Sequence[Callable[[], Orders]], waiting: int) -> list[Orders]:
-    """Ask the seat that waits on another thread, while the other decides on this one."""
-    with background.scope():
-        answer = background.start(seats[waiting])
-        orders = [seats[1 - waiting](), answer.result()]
-    return orders if waiting else orders[::-1]
+def _ask_both_seats(rooms: Rooms, policies: Sequence[Policy], playing: Ints) -> list[Orders]:
+    """Return both seats' orders for the rooms `playing`.
+
+    A policy that blocks is asked on another thread, while the other decides on this one.
+    """
+    first, second = (partial(rooms.consult, policies[seat], seat, playing) for seat in (0, 1))
+    if policies[1].blocks:
+        with background.scope():
+            answer = background.start(second)
+            return [first(), answer.result()]
+    if policies[0].blocks:
+        with background.scope():
+            answer = background.start(first)
+            second_orders = second()
+            return [answer.result(), second_orders]
+    return [first(), second()]
 
 
 def _configure(variant: str | None, config: Config | None, fields: Any) -> Config:
-    if misplaced := [name for name in fields if name in ModelOptions.model_fields]:
-        raise CoinsError(f"{misplaced[0]}= belongs to a policy: pass it to load_policy.")
+    """Return the config that a caller's keywords give. Refuse a model's option among them."""
+    for name in fields:
+        if name in ModelOptions.model_fields:
+            raise CoinsError(f"{name}= belongs to a policy: pass it to load_policy.")
     return configure(variant=variant, config=config, **fields)

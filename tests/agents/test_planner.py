@@ -28,7 +28,7 @@ def test_it_uses_only_public_names():
 
 
 @pytest.mark.parametrize(
-    ("name", "habit"),
+    ("name", "rule"),
     [
         ("reciprocator", TriggerRule(HONEST, 2, 4, Intent.TAKE_THEIRS)),
         ("three-strike", TriggerRule(HONEST, 3, 5)),
@@ -37,8 +37,8 @@ def test_it_uses_only_public_names():
         ("late-defector", TriggerRule(defects_from=12)),
     ],
 )
-def test_habits_include_the_scripts(name, habit):
-    script, ours = (play_many(p, "random", seeds=range(50)) for p in (name, TriggerPolicy(habit)))
+def test_trigger_rules_include_the_scripts(name, rule):
+    script, ours = (play_many(p, "random", seeds=range(50)) for p in (name, TriggerPolicy(rule)))
     assert (script.intents == ours.intents).all()
 
 
@@ -57,7 +57,7 @@ def test_it_learns_whom_to_fight(partner, fights):
     rooms = Rooms(Config(min_beats=24), range(6))
     for _ in zip(range(6), play_beats(rooms, [load_policy(partner), PLANNER]), strict=False):
         pass
-    assert (belief.nothing_to_lose(belief.learn(rooms.view(1))) == fights).all()
+    assert (belief.theft_goes_unpunished(belief.update_belief(rooms.view(1))) == fights).all()
 
 
 def test_it_keeps_the_peace_unless_the_rules_make_that_pointless():

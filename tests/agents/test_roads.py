@@ -111,10 +111,17 @@ def test_each_road_gives_the_game_that_carrying_by_hand_does(policy, road):
     assert road(policy) == [by_hand(policy, seed) for seed in SEEDS]
 
 
-def test_the_size_of_a_batch_changes_no_game(policy, monkeypatch):
+def test_the_size_of_a_batch_changes_no_game(policy):
     whole = play_many(policy, policy, seeds=SEEDS)
-    monkeypatch.setattr(games, "BATCH_ROOMS", 4)
-    assert (play_many(policy, policy, seeds=SEEDS).intents == whole.intents).all()
+    parts = [play_many(policy, policy, seeds=part) for part in (SEEDS[:4], SEEDS[4:])]
+    assert (np.concatenate([part.intents for part in parts]) == whole.intents).all()
+
+
+def test_more_seeds_than_one_batch_holds_are_played_in_order():
+    count = games.BATCH_ROOMS + 3
+    many = play_many("random", "noisy", seeds=range(count))
+    last = play_many("random", "noisy", seeds=range(count - 6, count))
+    assert len(many) == count and (many.intents[-6:] == last.intents).all()
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -1,167 +1,192 @@
-"""A player's side of the protocol: connect, enter, answer, and come back if the line drops."""
+"""A player's side of the protocol: connect, enter a policy, answer, and reconnect after a drop."""
 
 import asyncio
 import contextlib
 import errno
 import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import aiohttp
+import numpy as np
 from yarl import URL
 
 from coins_agents import background
-from coins_agents.hosting.connection import HEARTBEAT_SECONDS
-from coins_agents.hosting.protocol import STAND_IN, Entry
-from coins_agents.hosting.remote_policy import RemotePolicy
-from coins_env import CoinsError
-from coins_env.support.terminal import console, error_console
-from coins_env.support.text import printable
+from coins_agents.hosting.connection import race
+from coins_agents.hosting.protocol import STAND_IN, SeatEntry, action_frame
+from coins_env import CoinsError, Config, Policy, View
+from coins_env.observations.json_observation import PROTOCOL
+from coins_env.policy import ask, memory_size_of
+from coins_env.seeds import check_seed, fresh_seed, luck_of
+from coins_env.support.observer import observer
 
-PATIENCE_SECONDS = 30.0  # longer than a host takes to notice a dead line and free the slot
-GONE_SECONDS = 3.0  # after a host has hung up on purpose, in case it will have us back
+_HEARTBEAT_SECONDS = 60.0  # far longer than a host's, so that the host's pings come first
 _RETRY_SECONDS = 0.25
 _POLL_SECONDS = 0.005
-_BRIEF_SECONDS = 1.0  # a connection that ends sooner was only a hang-up
-_FRAMES = (aiohttp.WSMsgType.TEXT, aiohttp.WSMsgType.BINARY)
-_COME_BACK = (aiohttp.WSCloseCode.SERVICE_RESTART, aiohttp.WSCloseCode.TRY_AGAIN_LATER)
+_BRIEF_SECONDS = 1.0  # a connection that ends sooner does not count as a return
+_DATA_FRAMES = (aiohttp.WSMsgType.TEXT, aiohttp.WSMsgType.BINARY)
+_RETRY_CODES = (aiohttp.WSCloseCode.SERVICE_RESTART, aiohttp.WSCloseCode.TRY_AGAIN_LATER)
 _REFUSALS = {403: "the slot or token is wrong", 409: "that slot is taken"}
 
 
-class Client:
-    """No message of its own quotes the address's query, which holds the token."""
+class PolicyRunner:
+    """Answers a host's `observation` frames with the moves of a policy on this machine.
 
-    def __init__(self, address: str, entry: Entry, policy: RemotePolicy | None = None) -> None:
-        self._url, self._entry, self._policy = _checked(address), entry, policy
+    It supplies the two parts of a View that a host does not send: memory and luck. The host's seed
+    would give away every coin to come, so luck has a `seed` of its own.
+    """
+
+    def __init__(self, policy: Policy, seed: int | None = None) -> None:
+        self._policy = policy
+        self._seeds = np.array([fresh_seed() if seed is None else check_seed(seed)])
+        self._memory = np.zeros((1, memory_size_of(policy)), np.float32)
+        self._next_memory = self._memory
+        self._beat = 0  # the last one asked about; a host may ask again after a drop
+
+    def answer(self, frame: dict[str, Any]) -> dict[str, Any]:
+        """Return the `action` frame for an `observation` frame."""
+        observation = frame.get("observation")
+        changes = frame.get("config", {})
+        if not isinstance(observation, dict) or not isinstance(changes, dict):
+            raise CoinsError("The host sent an observation that is not a JSON object.")
+        # A host may label the observation with its own version; the fields are the same.
+        view = View.from_json(observation | {"protocol": PROTOCOL}, Config.from_json(changes))
+        if view.beats_played.item() != self._beat:
+            self._beat = view.beats_played.item()
+            self._memory = self._next_memory
+        luck = luck_of(self._seeds, view.seat, view.beats_played)
+        orders = ask(self._policy, replace(view, luck=luck, memory=self._memory.copy()))
+        self._next_memory = self._memory if orders.memory is None else orders.memory
+        return action_frame(frame.get("id"), orders[0])
+
+
+@dataclass
+class HostClient:
+    """A player's connection to the host at `address`. No message quotes the token in its query."""
+
+    address: str = field(repr=False)
+    entry: SeatEntry
+    runner: PolicyRunner | None = None  # for an external entry
+    on_frame: Callable[[Any], None] = lambda frame: None  # is shown all that the host sends
+    connect_seconds: float = 30  # longer than a host takes to notice a drop and free the slot
+    after_close_seconds: float = 3  # of trying again when the host has closed on purpose
+
+    def __post_init__(self) -> None:
+        self._url = _parse_address(self.address)
         self._socket: aiohttp.ClientWebSocketResponse | None = None
-        self._requests: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+        self._observations: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
         self._was_asked = False
-        self._dismissed = False  # the host closed the last connection itself; a dead one cannot
+        self._closed_by_host = False  # the last connection was; a crashed host closes nothing
 
     async def play(self) -> None:
-        """Returns when the host has ended the episode, with a result or without."""
+        """Take the seat, and keep it until the host ends the episode, with a result or without."""
         # Decisions go on beside the listening, so that a slow one leaves no ping unanswered.
-        tasks = asyncio.create_task(self._stay_connected()), asyncio.create_task(self._decide())
-        done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        for task in pending:
-            task.cancel()
-        await asyncio.wait(tasks)
-        done.pop().result()
+        await race(self._stay_connected(), self._answer_observations())
 
     async def _stay_connected(self) -> None:
+        """Listen to the host until the episode ends, connecting again after each drop."""
         async with aiohttp.ClientSession() as session:
             lost_at: float | None = None
-            while socket := await self._connect(session, returning=lost_at is not None):
-                opened, self._socket = time.monotonic(), socket
+            while True:
+                socket = self._socket = await self._connect(session, returning=lost_at is not None)
+                if socket is None:
+                    break
+                opened = time.monotonic()
                 async with socket:
                     if await self._listen(socket):
                         return
                 now = time.monotonic()
                 if lost_at is None or now - opened > _BRIEF_SECONDS:
-                    error_console.print("The connection was lost. Coming back.")
+                    observer().message("The connection was lost. Coming back.")
                     lost_at = now
-                elif self._dismissed and now - lost_at > GONE_SECONDS:
+                elif self._closed_by_host and now - lost_at > self.after_close_seconds:
                     break
-                elif now - lost_at > PATIENCE_SECONDS:
-                    raise self._gave_up()
+                elif now - lost_at > self.connect_seconds:
+                    raise self._timeout_error()
                 await asyncio.sleep(_RETRY_SECONDS)
-        error_console.print("The host ended the episode without a result.")
+        observer().message("The host ended the episode without a result.")
 
     async def _connect(
         self, session: aiohttp.ClientSession, returning: bool
     ) -> aiohttp.ClientWebSocketResponse | None:
-        """None if the host hung up on purpose, and has gone."""
-        host, told, started = self._url.origin(), returning, time.monotonic()
+        """Open the WebSocket, with retries. Return None if the host closed on purpose and left."""
+        host = self._url.origin()
+        started = time.monotonic()
+        wait_is_reported = returning
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(self.connect_seconds):
                 while True:
                     try:
-                        return await session.ws_connect(self._url, heartbeat=4 * HEARTBEAT_SECONDS)
+                        return await session.ws_connect(self._url, heartbeat=_HEARTBEAT_SECONDS)
                     except aiohttp.ClientResponseError as error:
                         # On a return, the slot may still be held by our own dead connection.
                         if error.status < 500 and not (returning and error.status == 409):
                             cause = _REFUSALS.get(error.status, f"it answered {error.status}")
                             raise CoinsError(f"{host} refused this player: {cause}.") from None
                     except aiohttp.ClientOSError as error:
-                        closed = self._dismissed and error.errno == errno.ECONNREFUSED
-                        if closed and time.monotonic() - started > GONE_SECONDS:
+                        has_left = self._closed_by_host and error.errno == errno.ECONNREFUSED
+                        if has_left and time.monotonic() - started > self.after_close_seconds:
                             return None
                     except aiohttp.ClientError:
                         pass
-                    if not told:
-                        error_console.print(f"Waiting for a host at {host}.")
-                        told = True
+                    if not wait_is_reported:
+                        observer().message(f"Waiting for a host at {host}.")
+                        wait_is_reported = True
                     await asyncio.sleep(_RETRY_SECONDS)
-        raise self._gave_up()
+        raise self._timeout_error()
 
-    def _gave_up(self) -> CoinsError:
+    def _timeout_error(self) -> CoinsError:
+        """Return the error for a host that could not be joined in time."""
         host = self._url.origin()
-        return CoinsError(f"Could not join {host} in {PATIENCE_SECONDS:g} s of trying.")
+        return CoinsError(f"Could not join {host} in {self.connect_seconds:g} s of trying.")
 
     async def _listen(self, socket: aiohttp.ClientWebSocketResponse) -> bool:
-        """Whether the episode's end was heard."""
-        await self._send(self._entry.to_frame())
-        while (message := await socket.receive()).type in _FRAMES:
+        """Send the entry and handle the host's frames. Return True at `final`, False at a drop."""
+        await self._send(self.entry.to_frame())
+        while (message := await socket.receive()).type in _DATA_FRAMES:
             try:
                 frame = message.json()
             except (ValueError, RecursionError):
                 continue
-            if line := _in_words(frame):
-                console.print(printable(line[:500]))
+            self.on_frame(frame)
             match frame:
                 case {"type": "welcome"}:
-                    await self._send(self._entry.to_frame())
+                    await self._send(self.entry.to_frame())
                 case {"type": "observation"}:
                     self._was_asked = True
-                    self._requests.put_nowait(frame)
+                    self._observations.put_nowait(frame)
                 case {"type": "final"} | {"done": True}:
-                    if self._policy and frame.get("beats") and not self._was_asked:
-                        error_console.print(f"The host asked for no move: {STAND_IN} stood in.")
+                    if self.runner and frame.get("beats") and not self._was_asked:
+                        observer().message(f"The host asked for no move: {STAND_IN} stood in.")
                     return True
-        self._dismissed = message.type is aiohttp.WSMsgType.CLOSE and message.data not in _COME_BACK
+        was_closed = message.type is aiohttp.WSMsgType.CLOSE
+        self._closed_by_host = was_closed and message.data not in _RETRY_CODES
         return False
 
-    async def _decide(self) -> None:
+    async def _answer_observations(self) -> None:
+        """Keep sending the policy's action for the latest observation, and skip older ones."""
         while True:
-            request = await self._requests.get()
-            if self._policy and self._requests.empty():  # or its time has already run out
+            observation = await self._observations.get()
+            if self.runner and self._observations.empty():
                 with background.scope():
-                    answer = background.start(partial(self._policy.answer, request))
+                    answer = background.start(partial(self.runner.answer, observation))
                     while not answer.done():  # polled, as the thread may outlive this loop
                         await asyncio.sleep(_POLL_SECONDS)
                 await self._send(answer.result())
 
     async def _send(self, frame: dict[str, Any]) -> None:
+        """Send the host a frame, or do nothing if the connection is down."""
         with contextlib.suppress(ConnectionError):  # `final` may still be waiting to be read
             if self._socket:
                 await self._socket.send_json(frame)
 
 
-def _checked(address: str) -> URL:
+def _parse_address(address: str) -> URL:
+    """Return a host's address as a URL, or raise a CoinsError that does not quote it."""
     with contextlib.suppress(ValueError):
         url = URL(address)
         if url.scheme in ("ws", "wss", "http", "https") and url.host:
             return url
     raise CoinsError("The host's address must look like ws://HOST:PORT/player?slot=N&token=T.")
-
-
-def _in_words(frame: Any) -> str:
-    match frame:
-        case {"type": "welcome", "alias": alias, "opponent": opponent}:
-            return f"Seated as {alias}, against {opponent}."
-        case {"beatLog": [*_, {"beat": beat, "you": {"intent": intent}, "score": [mine, theirs]}]}:
-            return f"Beat {beat}: played {intent}. You have {mine}, they have {theirs}."
-        case {"type": "rejected"}:
-            return f"The host rejected a frame: {frame.get('error', 'it gave no reason')}"
-        case {"error": str(error)} if error:
-            return f"The host reports an error: {error}"
-        case {
-            "type": "final",
-            "names": [a, b],
-            "scores": [int(x) | float(x), int(y) | float(y)],
-            "reason": reason,
-        }:
-            return f"Over ({reason}): {a} {x:.0f}, {b} {y:.0f}."
-        case {"type": "final"}:
-            return f"Over ({frame.get('reason', 'no reason given')}), with no scores."
-    return ""

@@ -2,23 +2,27 @@
 
 import asyncio
 import contextlib
-import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from aiohttp import WebSocketError, WSCloseCode, WSMsgType, web
 
+from coins_agents.hosting.config import HostLimits
 from coins_agents.hosting.logs import client_log
 
-MOST_FRAME_BYTES = 2**22
-HEARTBEAT_SECONDS = 15.0  # of silence before a ping; half as long again without a pong drops it
-STALL_SECONDS = 10.0  # that one frame may wait for a client to read
-CLOSE_SECONDS = 1.0
-MOST_UNSENT = 100  # frames, past which a client is sent only what the game needs
+CLOSE_SECONDS = 1.0  # that a client has to answer the closing handshake
 
 
-def encode(message: Mapping[str, Any]) -> str:
-    return json.dumps(message, separators=(",", ":"))
+async def race(*coroutines: Coroutine[Any, Any, None]) -> None:
+    """Run the coroutines until one ends, and cancel the rest. Its error, if any, is raised."""
+    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+    await asyncio.wait(tasks)
+    done.pop().result()
 
 
 def disconnect(transport: asyncio.Transport | None) -> None:
@@ -30,68 +34,69 @@ def disconnect(transport: asyncio.Transport | None) -> None:
 
 
 class Connection:
-    def __init__(self, request: web.Request, who: str) -> None:
-        self._request, self._who = request, who
+    """The host's end of a player's or a spectator's WebSocket. The log calls the client `who`."""
+
+    def __init__(self, request: web.Request, who: str, limits: HostLimits) -> None:
+        self._request = request
+        self._who = who
+        self._limits = limits
         self._outbox: asyncio.Queue[str | None] = asyncio.Queue()
         self._socket = web.WebSocketResponse(
-            heartbeat=HEARTBEAT_SECONDS, max_msg_size=MOST_FRAME_BYTES, compress=False
+            heartbeat=limits.heartbeat_seconds, max_msg_size=limits.frame_bytes, compress=False
         )
         if not self._socket.can_prepare(request):
             raise web.HTTPBadRequest(text="This route is a WebSocket.\n")
 
     @property
     def is_behind(self) -> bool:
-        return self._outbox.qsize() > MOST_UNSENT
+        """Whether so many frames wait for the client that it should get no optional ones."""
+        return self._outbox.qsize() > self._limits.unsent_frames
 
     def send(self, text: str) -> None:
+        """Queue a frame for the client."""
         self._outbox.put_nowait(text)
 
     def close(self) -> None:
-        """Hang up after the frames that are waiting."""
+        """Close the socket once the queued frames have been sent."""
         self._outbox.put_nowait(None)
 
-    async def run(self, hear: Callable[[str | bytes], None]) -> web.StreamResponse:
-        """Upgrade, and pass frames both ways until either side is done."""
+    async def run(self, on_frame: Callable[[str | bytes], None]) -> web.StreamResponse:
+        """Accept the WebSocket, and pass frames both ways until either side closes it."""
         transport = self._request.transport
         await self._socket.prepare(self._request)
-        tasks = asyncio.create_task(self._read(hear)), asyncio.create_task(self._write())
         try:
-            done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            for task in pending:
-                task.cancel()
-            await asyncio.wait(tasks)
-            done.pop().result()
+            await race(self._read(on_frame), self._write())
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._socket.close(), CLOSE_SECONDS)
         finally:
-            for task in tasks:
-                task.cancel()
             disconnect(transport)
         return self._socket
 
-    async def _read(self, hear: Callable[[str | bytes], None]) -> None:
+    async def _read(self, on_frame: Callable[[str | bytes], None]) -> None:
+        """Call `on_frame` with each frame that the client sends, until the socket closes."""
         with contextlib.suppress(ConnectionError):  # from a pong to a client that has gone
             async for message in self._socket:
                 if message.type is not WSMsgType.ERROR:
-                    hear(message.data)
+                    on_frame(message.data)
                 else:
-                    client_log.warning("Dropped %s: %s.", self._who, _fault(message.data))
+                    client_log.warning("Dropped %s: %s.", self._who, self._explain(message.data))
                 await asyncio.sleep(0)  # frames that have already arrived would never yield
 
     async def _write(self) -> None:
+        """Send the queued frames, until `close` is called or the client stops reading."""
         try:
             while (text := await self._outbox.get()) is not None:
-                async with asyncio.timeout(STALL_SECONDS):
+                async with asyncio.timeout(self._limits.send_seconds):
                     await self._socket.send_str(text)
         except TimeoutError:
             client_log.warning("Dropped %s: it does not read.", self._who)
         except ConnectionError:
             pass
 
-
-def _fault(error: BaseException) -> str:
-    if not isinstance(error, WebSocketError):
-        return "it stopped answering"
-    if error.code == WSCloseCode.MESSAGE_TOO_BIG:
-        return f"a frame was past the limit of {MOST_FRAME_BYTES:,} bytes"
-    return "it broke the WebSocket protocol"
+    def _explain(self, error: BaseException) -> str:
+        """Return why the socket failed, in words that quote nothing that the client sent."""
+        if not isinstance(error, WebSocketError):
+            return "it stopped answering"
+        if error.code == WSCloseCode.MESSAGE_TOO_BIG:
+            return f"a frame was past the limit of {self._limits.frame_bytes:,} bytes"
+        return "it broke the WebSocket protocol"

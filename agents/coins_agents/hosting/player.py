@@ -1,12 +1,12 @@
 """`coins-player`: field a prompt, a baseline or any policy in one seat of a hosted game."""
 
+import asyncio
 from typing import Annotated, Any
 
 import typer
 
 from coins_agents.games import play
-from coins_agents.hosting.protocol import STAND_IN, Entry, baseline_named
-from coins_agents.hosting.remote_policy import RemotePolicy
+from coins_agents.hosting.protocol import STAND_IN, SeatEntry, baseline_named
 from coins_agents.llm.flags import with_model_flags
 from coins_agents.llm.text.strategy import STRATEGY_LIMIT, read_strategy
 from coins_agents.loading import load_policy
@@ -14,6 +14,7 @@ from coins_agents.specs import FORMS, parse_spec
 from coins_env import CoinsError, Policy
 from coins_env.support import terminal
 from coins_env.support.errors import require_extra
+from coins_env.support.text import printable
 
 DEFAULT_STRATEGY = "neighbour"
 
@@ -59,43 +60,73 @@ def player(
 
     With no prompt, baseline or policy, it enters a cooperative prompt.
     """
+    own_policy = None
     if policy.strip():
-        own = _warmed_up(policy, model_options)
-        entry = Entry.of("", "", name.strip() or own.name, external=True)
-        remote = RemotePolicy(own, seed)
+        own_policy = _load_and_warm_up(policy, model_options)
+        entry = SeatEntry.tidied(label=name.strip() or own_policy.name, external=True)
     elif model_options:
         raise CoinsError(
             "A model's flags need --policy llm:FILE. A --prompt uses the host's model."
         )
     else:
-        entry, remote = _entry(prompt, scripted, name), None
+        entry = _entry_for_host(prompt, scripted, name)
     if not url.strip():
         raise CoinsError("Set COWORLD_PLAYER_WS_URL to the address that the host gave you.")
     require_extra("host", "aiohttp")
-    import asyncio
+    from coins_agents.hosting.client import HostClient, PolicyRunner
 
-    from coins_agents.hosting.client import Client
+    runner = None if own_policy is None else PolicyRunner(own_policy, seed)
+    asyncio.run(HostClient(url.strip(), entry, runner, _print_frame).play())
 
-    asyncio.run(Client(url.strip(), entry, remote).play())
 
+def _load_and_warm_up(spec: str, model_options: dict[str, Any]) -> Policy:
+    """Load a policy, and play a beat so that no compiling delays its first real decision.
 
-def _warmed_up(spec: str, model_options: dict[str, Any]) -> Policy:
-    """A first decision may have to compile the engine, which takes longer than a host waits."""
+    A prompt costs money and a user's function may count its calls, so a script plays for those.
+    """
     policy = load_policy(spec, **model_options)
-    costs_or_counts = parse_spec(spec).kind in ("llm", "py")  # these get no beat but the game's
-    play(STAND_IN if costs_or_counts else policy, STAND_IN, min_beats=1, max_beats=1)
+    is_spared = parse_spec(spec).kind in ("llm", "py")
+    play(STAND_IN if is_spared else policy, STAND_IN, min_beats=1, max_beats=1)
     return policy
 
 
-def _entry(prompt: str, scripted: str, label: str) -> Entry:
+def _entry_for_host(prompt: str, scripted: str, label: str) -> SeatEntry:
+    """Return an entry for the host to play: the baseline, else the prompt, else a default one."""
     if scripted.strip():
-        return Entry.of("", baseline_named(scripted), label)
-    if (length := len(prompt.strip())) > STRATEGY_LIMIT:
+        return SeatEntry.tidied(scripted=baseline_named(scripted), label=label)
+    prompt = prompt.strip()
+    if len(prompt) > STRATEGY_LIMIT:
         terminal.error_console.print(
-            f"The prompt has {length} characters: only the first {STRATEGY_LIMIT} are played."
+            f"The prompt has {len(prompt)} characters: only the first {STRATEGY_LIMIT} are played."
         )
-    return Entry.of(prompt.strip() or read_strategy(DEFAULT_STRATEGY)[1], "", label)
+    return SeatEntry.tidied(prompt or read_strategy(DEFAULT_STRATEGY)[1], label=label)
+
+
+def _print_frame(frame: Any) -> None:
+    """Print a line about a frame from the host, if it is of a kind that a person cares about."""
+    match frame:
+        case {"type": "welcome", "alias": alias, "opponent": opponent}:
+            line = f"Seated as {alias}, against {opponent}."
+        case {"beatLog": [*_, {"beat": beat, "you": {"intent": intent}, "score": [mine, theirs]}]}:
+            line = f"Beat {beat}: played {intent}. You have {mine}, they have {theirs}."
+        case {"type": "rejected"}:
+            line = f"The host rejected a frame: {frame.get('error', 'it gave no reason')}"
+        case {"error": str(error)} if error:
+            line = f"The host reports an error: {error}"
+        case {
+            "type": "final",
+            "names": [first, second],
+            "scores": [int() | float() as first_score, int() | float() as second_score],
+            "reason": reason,
+        }:
+            line = f"Over ({reason}): {first} {first_score:.0f}, {second} {second_score:.0f}."
+        case {"type": "final"}:
+            line = f"Over ({frame.get('reason', 'no reason given')}), with no scores."
+        case _:
+            return
+    terminal.console.print(printable(line[:500]))
 
 
 def main() -> None:
+    """Run the `coins-player` command."""
     terminal.run(app)

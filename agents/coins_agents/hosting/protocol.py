@@ -20,7 +20,7 @@ V2 = "coins.player.v2"
 LABEL_LIMIT = 64
 STAND_IN = "reciprocator"  # plays any seat that has no other policy
 OPEN_STRATEGY = "Score as many points as you can."  # in the `messages` of an `observation`
-_UNOBSERVED = ("punishThreshold", "punishBeats", "truceBeats")  # the JSON observation lacks them
+_NOT_IN_OBSERVATION = ("punishThreshold", "punishBeats", "truceBeats")
 _NICKNAMES = {
     **dict.fromkeys(("1", "true", "yes", "recip"), "reciprocator"),
     **dict.fromkeys(("tft", "titfortat", "tit_for_tat"), "tit-for-tat"),
@@ -29,13 +29,18 @@ _NICKNAMES = {
 }
 
 
+def encode(message: Mapping[str, Any]) -> str:
+    """Return a frame or a file's content as compact JSON."""
+    return json.dumps(message, separators=(",", ":"))
+
+
 def baseline_named(name: str) -> str:
-    """The baseline that a player means by `name`."""
+    """Return the baseline that has this name or nickname, or raise CoinsError."""
     return one_of("baseline", _NICKNAMES.get(name.strip().lower(), name), BASELINES)
 
 
-class Entry(NamedTuple):
-    """What a player enters for its seat. Any part may be empty."""
+class SeatEntry(NamedTuple):
+    """What a player enters for its seat: a prompt, a baseline's name, or that it decides itself."""
 
     prompt: str = ""
     scripted: str = ""
@@ -43,13 +48,16 @@ class Entry(NamedTuple):
     external: bool = False  # the player makes its own decisions
 
     @classmethod
-    def of(cls, prompt: str, scripted: str, label: str, external: bool = False) -> "Entry":
-        """Tidied, and cut to the limits."""
+    def tidied(
+        cls, prompt: str = "", scripted: str = "", label: str = "", external: bool = False
+    ) -> "SeatEntry":
+        """Return an entry whose texts are stripped, made printable and cut to the limits."""
         prompt = prompt.strip()[:STRATEGY_LIMIT]
         prompt = tidy_strategy(prompt) if printable(prompt).strip() else ""
         return cls(prompt, scripted.strip(), printable(label.strip()[:LABEL_LIMIT]), external)
 
     def to_frame(self) -> dict[str, str]:
+        """Return the `register` or `prompt` frame that tells a host of this entry."""
         if self.external:
             return {"type": "register", "control": "external", "policy": self.label}
         return {
@@ -60,15 +68,15 @@ class Entry(NamedTuple):
         }
 
 
-class Action(BaseModel):
+class ActionFrame(BaseModel):
     """An external player's answer to the `observation` with the same id."""
 
     id: StrictInt
     action: Any = None
     fallback: Any = False  # true if the player's own model failed, so that the replay can say so
 
-    def order(self) -> Order:
-        """Raises CoinsError."""
+    def to_order(self) -> Order:
+        """Return the order that the action gives, read leniently, or raise CoinsError."""
         if not isinstance(self.action, dict):
             raise CoinsError("its action must be an object with an intent")
         given = {key: self.action.get(key) for key in ("intent", "say", "notes")}
@@ -79,13 +87,17 @@ class Action(BaseModel):
             raise CoinsError(f"its intent must be one of {', '.join(INTENT_NAMES)}") from None
 
 
-class _Prompt(BaseModel):
+class _PromptFrame(BaseModel):
+    """The fields of a `prompt` frame, by which a player has the host decide for it."""
+
     prompt: str | None = None
     scripted: str | bool | int | None = None
     policy: str | None = None
 
 
-class _Register(BaseModel):
+class _RegisterFrame(BaseModel):
+    """The fields of a `register` frame, by which a player asks to decide for itself."""
+
     control: Literal["external"]
     policy: str | None = None
 
@@ -98,8 +110,8 @@ class FrameError(CoinsError):
         self.is_v2 = is_v2  # the frame was of a type that only v2 has
 
 
-def read_frame(data: str | bytes) -> Entry | Action:
-    """What a player's frame says. Raises FrameError."""
+def read_frame(data: str | bytes) -> SeatEntry | ActionFrame:
+    """Parse a frame that a player has sent. Raises FrameError if it cannot be used."""
     if not isinstance(data, str):
         raise FrameError("it is binary")
     try:
@@ -109,18 +121,21 @@ def read_frame(data: str | bytes) -> Entry | Action:
     try:
         match frame:
             case {"type": "prompt"}:
-                given = _Prompt.model_validate(frame)
-                return Entry.of(given.prompt or "", str(given.scripted or ""), given.policy or "")
+                given = _PromptFrame.model_validate(frame)
+                scripted = str(given.scripted or "")
+                return SeatEntry.tidied(given.prompt or "", scripted, given.policy or "")
             case {"type": "register"}:
-                return Entry.of("", "", _Register.model_validate(frame).policy or "", external=True)
+                label = _RegisterFrame.model_validate(frame).policy or ""
+                return SeatEntry.tidied(label=label, external=True)
             case {"type": "action"}:
-                return Action.model_validate(frame)
+                return ActionFrame.model_validate(frame)
     except ValidationError as error:
         raise FrameError(first_problem(error), is_v2=frame["type"] != "prompt") from None
     raise FrameError("it must be an object whose type is prompt, register or action")
 
 
-def welcome(slot: int, config: Config, protocol: str) -> dict[str, Any]:
+def welcome_frame(slot: int, config: Config, protocol: str) -> dict[str, Any]:
+    """Return the frame that tells a newly connected player its seat and the game's length."""
     return {
         "type": "welcome",
         "protocol": protocol,
@@ -134,23 +149,25 @@ def welcome(slot: int, config: Config, protocol: str) -> dict[str, Any]:
     }
 
 
-def observation(view: View) -> dict[str, Any]:
-    """The request for an external seat's next action. Its id is the beat."""
-    seen = view.to_json()
-    messages = read_framing("standard").prompt(seen, OPEN_STRATEGY).messages()
-    frame = {"type": "observation", "id": seen["beat"], "observation": seen, "messages": messages}
-    config, standard = view.config.to_json(), Config().to_json()
-    changed = {key: config[key] for key in _UNOBSERVED if config[key] != standard[key]}
+def observation_frame(view: View) -> dict[str, Any]:
+    """Return the frame that asks an external player for its next action. Its id is the beat."""
+    state = view.to_json()
+    messages = read_framing("standard").prompt(state, OPEN_STRATEGY).messages()
+    frame = {"type": "observation", "id": state["beat"], "observation": state, "messages": messages}
+    config = view.config.to_json()
+    standard = Config().to_json()
+    changed = {key: config[key] for key in _NOT_IN_OBSERVATION if config[key] != standard[key]}
     return frame | {"config": changed} if changed else frame
 
 
-def action(observation_id: Any, order: Order) -> dict[str, Any]:
+def action_frame(observation_id: Any, order: Order) -> dict[str, Any]:
+    """Return the frame by which a player answers an `observation` with `order`."""
     chosen = {"intent": INTENT_NAMES[order.intent], "say": order.say, "notes": order.notes}
     frame = {"type": "action", "id": observation_id, "action": chosen}
     return frame | {"fallback": True} if order.source == "fallback" else frame
 
 
-def final(slot: int, results: Mapping[str, Any]) -> dict[str, Any]:
-    """It names the cogs by alias: a seat never learns the other's policy."""
+def final_frame(slot: int, results: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the frame that tells a player the result, with aliases in place of policy names."""
     shared = {key: results[key] for key in ("scores", "beats", "reason")}
     return {"type": "final", "done": True, "slot": slot, "names": list(ALIASES), **shared}

@@ -1,9 +1,10 @@
-"""What spectators are told: each beat once it has closed, without notes or the seed."""
+"""What spectators are sent: each beat once it has closed, without notes or the seed."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from coins_agents.hosting.connection import Connection, encode
+from coins_agents.hosting.connection import Connection
+from coins_agents.hosting.protocol import encode
 from coins_env.arena import ALIASES
 from coins_env.replays.chronicle import Chronicle
 from coins_env.replays.replay import Replay
@@ -13,17 +14,22 @@ _ASKS_FOR_SEATS = encode({"type": "seats"})
 
 
 class Spectators:
-    """It keeps its own copy of the story, so a newcomer never sees a beat that is under way."""
+    """The spectators' connections, and the part of the game that they may see.
+
+    It keeps its own copy of the closed beats, so a newcomer never sees one that is under way.
+    """
 
     def __init__(self, chronicle: Chronicle) -> None:
         self.connections: set[Connection] = set()
-        self._config, self._opening = chronicle.config, chronicle.opening
+        self._config = chronicle.config
+        self._opening = chronicle.opening
         self._frames: list[dict[str, Any]] = []
         self._events: list[dict[str, Any]] = []
         self._final = ""
-        self._seats_told: dict[Connection, str] = {}  # the last `seats`, of those who have asked
+        self._last_seats: dict[Connection, str] = {}  # the frame last sent to each who asked
 
-    def greet(self, connection: Connection, policy_names: Sequence[str]) -> None:
+    def send_snapshot(self, connection: Connection, policy_names: Sequence[str]) -> None:
+        """Send a new spectator the game so far, and the result if there is one."""
         snapshot = {
             "type": "snapshot",
             "names": ALIASES,
@@ -37,21 +43,26 @@ class Spectators:
         if self._final:
             connection.send(self._final)
 
-    def hear(self, connection: Connection, data: str | bytes) -> None:
-        """`seats` goes only to those who ask, as older clients expect a beat after a snapshot."""
+    def receive(self, connection: Connection, data: str | bytes) -> None:
+        """Subscribe a spectator to `seats` frames if its frame asks for them; ignore any other.
+
+        They are not sent unasked, because older clients expect a beat after a snapshot.
+        """
         if isinstance(data, str) and "".join(data[:100].split()) == _ASKS_FOR_SEATS:
-            self._seats_told.setdefault(connection, "")
+            self._last_seats.setdefault(connection, "")
 
-    def tell_seats(self, policy_names: Sequence[str], joined: Sequence[bool]) -> None:
+    def send_seats(self, policy_names: Sequence[str], joined: Sequence[bool]) -> None:
+        """Tell the subscribed spectators which players are connected, if that has changed."""
         seats = encode({"type": "seats", "policyNames": policy_names, "joined": joined})
-        for connection, told in list(self._seats_told.items()):
+        for connection, last in list(self._last_seats.items()):
             if connection not in self.connections:
-                del self._seats_told[connection]
-            elif told != seats and not connection.is_behind:
+                del self._last_seats[connection]
+            elif last != seats and not connection.is_behind:
                 connection.send(seats)
-                self._seats_told[connection] = seats
+                self._last_seats[connection] = seats
 
-    def tell_beat(self, chronicle: Chronicle, policy_names: Sequence[str]) -> None:
+    def send_beat(self, chronicle: Chronicle, policy_names: Sequence[str]) -> None:
+        """Send every spectator the frames and events of the beat that has just closed."""
         frames = chronicle.frames[len(self._frames) :]
         events = [
             {key: value for key, value in event.items() if key not in _PRIVATE}
@@ -60,13 +71,15 @@ class Spectators:
         self._frames += frames
         self._events += events
         beat = {"type": "beat", "policyNames": policy_names, "frames": frames, "events": events}
-        self._tell(encode(beat))
+        self._broadcast(encode(beat))
 
-    def tell_end(self, replay: Replay) -> None:
+    def send_end(self, replay: Replay) -> None:
+        """Send every spectator the results, and keep them for those who come later."""
         ending = {key: replay[key] for key in ("policyNames", "results")}
         self._final = encode({"type": "final", **ending, "events": replay["events"][-1:]})
-        self._tell(self._final)
+        self._broadcast(self._final)
 
-    def _tell(self, text: str) -> None:
+    def _broadcast(self, text: str) -> None:
+        """Send a frame to every spectator."""
         for connection in self.connections:
             connection.send(text)

@@ -1,5 +1,6 @@
 """Choosing an intent by trying each in forks of the room."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,34 +10,34 @@ import numpy as np
 from coins_agents.planning.triggers import TAKE_ANY, Array, Situation, allows_theft
 from coins_env import OBSERVATION_FIELDS, BatchEnv, View
 
-Plan = tuple[int, int]  # the intent for the coming beat, and that for each one after it
+IntentPlan = tuple[int, int]  # the intent for the coming beat, and that for each one after it
 # The partner in forks of a view. It is asked for its intents once a beat: (rooms, plans, copies).
-Partner = Callable[[BatchEnv, Situation], Array]
-Cast = Callable[[View, int], Partner]  # makes one for a view and a number of copies
+ForkPartner = Callable[[BatchEnv, Situation], Array]
+PartnerFactory = Callable[[View, int], ForkPartner]  # takes a view and a number of copies
 
 _OWN_COINS = OBSERVATION_FIELDS["my_coins"].start  # a quarter of them
 _JUST_LOST = OBSERVATION_FIELDS["history"].start + 1  # a quarter of their thefts in the last beat
-
-
 LAST_BEATS = 2  # before the cap; no answer to a theft in these has time to hurt much
 
 
-class Depth(NamedTuple):
-    """How to search. Intents that have no `doubt` are not tried."""
+class SearchSettings(NamedTuple):
+    """How far and how widely to search. Intents beyond the end of `margins` are not tried."""
 
     beats: int  # to look ahead, at 20 ticks or more each
     copies: int
-    doubt: tuple[float, ...]  # by intent: the standard errors by which it must be better for now
+    margins: tuple[float, ...]  # by intent: the standard errors by which it must beat the usual one
 
 
-class Depths(NamedTuple):
-    peace: Depth
-    late_peace: Depth  # once the game may soon end, and a slow move cannot be made up for
-    fight: Depth
+class SettingsByPhase(NamedTuple):
+    """The search's settings for each phase that a game can be in."""
+
+    peace: SearchSettings
+    late_peace: SearchSettings  # once the game may soon end, and a slow move cannot be made up for
+    fight: SearchSettings
 
 
 def fork(view: View, plans: int, copies: int) -> BatchEnv:
-    """Forks in the order (rooms, plans, copies), so that every plan meets the same futures."""
+    """Return forks of each room, ordered (rooms, plans, copies). All plans meet the same luck."""
     bare = replace(view, notes=("",) * len(view), memory=view.memory[:, :0])  # quicker to copy
     rows = np.arange(len(view)).repeat(plans)
     seeds = (view.luck[rows] * 2**24).astype(np.int64)  # a policy's one source of chance
@@ -46,45 +47,52 @@ def fork(view: View, plans: int, copies: int) -> BatchEnv:
 
 
 def try_plans(
-    view: View, plans: Sequence[Plan], cast: Cast, beats: int, forks_each: float
+    view: View, plans: Sequence[IntentPlan], make_partner: PartnerFactory, beats: int, copies: float
 ) -> Array:
-    """The points that each plan earns in the next beats: (rooms, plans, copies)."""
-    stretch = min(-(-20 // view.config.ticks_per_beat), 4)  # short beats need more of them
-    beats, copies = beats * stretch, max(int(forks_each / stretch), 8)
-    shape, me = (len(view), len(plans), copies), int(view.seat[0])
-    forks, partner = fork(view, len(plans), copies), cast(view, copies)
+    """Return the points that each plan earns in forks of the next beats: (rooms, plans, copies)."""
+    stretch = min(math.ceil(20 / view.config.ticks_per_beat), 4)  # short beats need more of them
+    copies = max(int(copies / stretch), 8)
+    shape = len(view), len(plans), copies
+    seat = int(view.seat[0])
+    forks = fork(view, len(plans), copies)
+    partner = make_partner(view, copies)
     facts = view.beats_played, view.thefts[:, 0], view.coin_counts[:, 1] > 0
     theirs = Situation(*(fact[:, None, None] for fact in facts))
     first, then = np.array(plans).T[..., None]
-    points, intents = np.zeros(shape), np.empty((*shape, 2), np.int64)
-    for beat in range(beats):
+    points = np.zeros(shape)
+    intents = np.empty((*shape, 2), np.int64)
+    for beat in range(beats * stretch):
         closing = theirs.played >= view.config.max_beats - LAST_BEATS
-        intents[..., me] = np.where(closing, TAKE_ANY, then) if beat else first
-        intents[..., 1 - me] = partner(forks, theirs)
+        intents[..., seat] = np.where(closing, TAKE_ANY, then) if beat else first
+        intents[..., 1 - seat] = partner(forks, theirs)
         step = forks.step(intents.reshape(-1, 2))
-        points += step.rewards[:, me].reshape(shape)
+        points += step.rewards[:, seat].reshape(shape)
         if step.ended.all():
             return points
-        lost, coins = (
-            step.observations[:, 1 - me, at].reshape(shape) for at in (_JUST_LOST, _OWN_COINS)
-        )
-        theirs = Situation(theirs.played + 1, theirs.robbed + 4 * lost, coins > 0)
+        lost = 4 * step.observations[:, 1 - seat, _JUST_LOST].reshape(shape)
+        has_coin = step.observations[:, 1 - seat, _OWN_COINS].reshape(shape) > 0
+        theirs = Situation(theirs.played + 1, theirs.robbed + lost, has_coin)
     # Coins that I have left beside a peaceful partner are nearly as good as taken.
-    safe = ~step.ended.reshape(shape) & ~allows_theft(intents[..., 1 - me])
-    left = 4 * step.observations[:, me, _OWN_COINS].reshape(shape)
+    safe = ~step.ended.reshape(shape) & ~allows_theft(intents[..., 1 - seat])
+    left = 4 * step.observations[:, seat, _OWN_COINS].reshape(shape)
     return points + 0.8 * view.config.pickup_reward * left * safe
 
 
-def best_intents(view: View, usual: Array, cast: Cast, depths: Depths, effort: float = 1) -> Array:
-    """For each room, the intent that I mean to keep to, unless another is clearly better now."""
-    coming, intents = view.beats_played + 1, np.empty(len(view), np.int64)
-    usual = np.where(coming > view.config.max_beats - LAST_BEATS, TAKE_ANY, usual)
-    kinds = np.where(allows_theft(usual), 2, coming + 2 >= view.config.min_beats)
-    for then, kind in set(zip(usual.tolist(), kinds.tolist(), strict=True)):
-        rooms, depth = (usual == then) & (kinds == kind), depths[kind]
-        plans = [(first, then) for first in range(len(depth.doubt))]
-        points = try_plans(view.select(rooms), plans, cast, depth.beats, depth.copies * effort)
+def best_intents(
+    view: View, usual: Array, make_partner: PartnerFactory, by_phase: SettingsByPhase, effort: float
+) -> Array:
+    """Return each room's `usual` intent, or another that forks show to be clearly better now."""
+    coming_beat = view.beats_played + 1
+    usual = np.where(coming_beat > view.config.max_beats - LAST_BEATS, TAKE_ANY, usual)
+    is_late = coming_beat + 2 >= view.config.min_beats
+    phases = np.select([allows_theft(usual), is_late], [2, 1], 0)  # as indices of `by_phase`
+    intents = np.empty(len(view), np.int64)
+    for then, phase in set(zip(usual.tolist(), phases.tolist(), strict=True)):
+        rooms = (usual == then) & (phases == phase)
+        beats, copies, margins = by_phase[phase]
+        plans = [(first, then) for first in range(len(margins))]
+        points = try_plans(view.select(rooms), plans, make_partner, beats, copies * effort)
         gains = points - points[:, [then]]
-        sure = gains.mean(axis=2) - depth.doubt * gains.std(axis=2) / gains.shape[2] ** 0.5
-        intents[rooms] = np.where(sure.max(axis=1) > 0, sure.argmax(axis=1), then)
+        least_gains = gains.mean(axis=2) - margins * gains.std(axis=2) / gains.shape[2] ** 0.5
+        intents[rooms] = np.where(least_gains.max(axis=1) > 0, least_gains.argmax(axis=1), then)
     return intents

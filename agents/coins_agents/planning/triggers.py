@@ -1,4 +1,4 @@
-"""One family of simple ways to play, wide enough to describe most players roughly."""
+"""Trigger rules: one family of simple ways to play, which describes most players roughly."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ ENDLESS = 10**6  # more beats or thefts than any game has
 
 
 def allows_theft(intents: Array) -> Array:
-    hostile: Array = (intents == TAKE_ANY) | (intents == TAKE_THEIRS)
-    return hostile
+    """Return which of the intents let a cog take the other's coins."""
+    return np.asarray((intents == TAKE_ANY) | (intents == TAKE_THEIRS))
 
 
 class Situation(NamedTuple):
-    """All that a habit looks at."""
+    """All that a trigger rule looks at, from its own cog's side."""
 
     played: Any  # beats so far
     robbed: Any  # coins lost so far
@@ -30,14 +30,15 @@ class Situation(NamedTuple):
 
     @classmethod
     def of(cls, view: View) -> "Situation":
+        """Return the situation of the view's own seat."""
         return cls(view.beats_played, view.thefts[:, 1], view.coin_counts[:, 0] > 0)
 
 
 class TriggerState(NamedTuple):
-    """All that a habit remembers."""
+    """All that a trigger rule remembers from beat to beat."""
 
-    settled: Any = 0  # the thefts that it has answered
-    until: Any = 0  # the last beat of its answer
+    thefts_answered: Any = 0
+    answers_until: Any = 0  # the last beat of its answer
 
 
 class TriggerRule(NamedTuple):
@@ -54,54 +55,58 @@ class TriggerRule(NamedTuple):
     defects_from: Any = ENDLESS  # the beat from which it always does
 
     @classmethod
-    def stack(cls, habits: Iterable["TriggerRule"]) -> "TriggerRule":
-        return cls(*map(np.array, zip(*habits, strict=True)))
+    def stack(cls, rules: Iterable["TriggerRule"]) -> "TriggerRule":
+        """Return many rules as one, whose fields are arrays."""
+        return cls(*map(np.array, zip(*rules, strict=True)))
 
     def select(self, index: Array) -> "TriggerRule":
+        """Return the rules at `index` in a stack."""
         return TriggerRule(*(field[index] for field in self))
 
-    def update_state(self, grudge: TriggerState, now: Situation) -> TriggerState:
-        """The grudge with which it goes into the coming beat."""
-        due = (now.played >= grudge.until) & (now.robbed - grudge.settled >= self.strikes)
-        until = np.where(due, now.played + self.beats, grudge.until)
-        return TriggerState(np.where(due, now.robbed, grudge.settled), until)
+    def update_state(self, state: TriggerState, now: Situation) -> TriggerState:
+        """Return the state for the coming beat, in which an answer starts if one is due."""
+        unanswered = now.robbed - state.thefts_answered
+        triggered = (now.played >= state.answers_until) & (unanswered >= self.strikes)
+        return TriggerState(
+            np.where(triggered, now.robbed, state.thefts_answered),
+            np.where(triggered, now.played + self.beats, state.answers_until),
+        )
 
-    def intents(self, grudge: TriggerState, now: Situation, luck: Array | float) -> Array:
-        tempted = (luck < self.slips) | (now.played + 1 >= self.defects_from)
-        intents = np.where(tempted, TAKE_ANY, self.usual)
-        intents = np.where(now.played < grudge.until, self.answer, intents)
+    def intents(self, state: TriggerState, now: Situation, luck: Array | float) -> Array:
+        """Return the rule's intents for the coming beat. It slips where `luck` is below `slips`."""
+        defects = (luck < self.slips) | (now.played + 1 >= self.defects_from)
+        intents = np.where(defects, TAKE_ANY, self.usual)
+        intents = np.where(now.played < state.answers_until, self.answer, intents)
         return np.where(intents == HONEST, np.where(now.has_coin, TAKE_MINE, HOLD), intents)
 
 
 @dataclass(frozen=True)
 class TriggerPolicy(Policy):
-    """Plays one habit. Its name says how."""
+    """A policy that plays one trigger rule, and is named after it."""
 
-    habit: TriggerRule
+    rule: TriggerRule
     memory_size = len(TriggerState._fields)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "name", _describe(self.habit))
+        object.__setattr__(self, "name", _describe(self.rule))
 
     def __call__(self, view: View) -> Orders:
         now = Situation.of(view)
-        grudge = self.habit.update_state(TriggerState(*view.memory.T), now)
-        intents = self.habit.intents(grudge, now, view.luck)
-        return Orders(intents, "scripted", memory=np.stack(grudge, axis=1))
+        state = self.rule.update_state(TriggerState(*view.memory.T), now)
+        intents = self.rule.intents(state, now, view.luck)
+        return Orders(intents, "scripted", memory=np.stack(state, axis=1))
 
 
-def _describe(habit: TriggerRule) -> str:
-    usual, answer = (
-        "honest" if intent == HONEST else Intent(intent).name.lower()
-        for intent in (habit.usual, habit.answer)
-    )
-    parts = [usual]
-    if habit.slips:
-        parts.append(f"take_any in {habit.slips:.0%} of beats")
-    if habit.defects_from < ENDLESS:
-        parts.append(f"take_any from beat {habit.defects_from}")
-    if habit.strikes < ENDLESS:
-        length = {1: "a beat", ENDLESS: "good"}.get(habit.beats, f"{habit.beats} beats")
-        thefts = "a theft" if habit.strikes == 1 else f"{habit.strikes} thefts"
-        parts.append(f"{answer} for {length} after {thefts}")
+def _describe(rule: TriggerRule) -> str:
+    """Return a rule in words, such as "honest, take_any for 5 beats after a theft"."""
+    names = {HONEST: "honest"} | {intent: intent.name.lower() for intent in Intent}
+    parts = [names[rule.usual]]
+    if rule.slips:
+        parts.append(f"take_any in {rule.slips:.0%} of beats")
+    if rule.defects_from < ENDLESS:
+        parts.append(f"take_any from beat {rule.defects_from}")
+    if rule.strikes < ENDLESS:
+        length = {1: "a beat", ENDLESS: "good"}.get(rule.beats, f"{rule.beats} beats")
+        thefts = "a theft" if rule.strikes == 1 else f"{rule.strikes} thefts"
+        parts.append(f"{names[rule.answer]} for {length} after {thefts}")
     return ", ".join(parts)

@@ -13,11 +13,12 @@ from coins_env.intents import intent_named
 from coins_env.support.errors import unknown
 
 Function = Callable[[Any], Any]  # of an Observation, which users may annotate as a plain dict
+_WHAT_TO_RETURN = "Return an Intent, its name or a reply dict."
 
 
 @dataclass
 class FunctionPolicy(Policy):
-    """Calls `function` with each room's JSON observation. Its mistakes are errors."""
+    """A policy that calls `function` with each room's JSON observation."""
 
     function: Function
     name: str = "function"
@@ -25,9 +26,10 @@ class FunctionPolicy(Policy):
     microseconds = 100  # most of it goes on the observation
 
     def __call__(self, view: View) -> Orders:
-        return Orders.of(self._order(view.to_json(room)) for room in range(len(view)))
+        return Orders.of(self._ask(view.to_json(room)) for room in range(len(view)))
 
-    def _order(self, observation: Observation) -> Order:
+    def _ask(self, observation: Observation) -> Order:
+        """Return the function's order for one observation. Raise CoinsError if it gives none."""
         where = f"Policy {self.name!r}, in beat {observation['beat']},"
         try:
             answer = self.function(observation)
@@ -38,27 +40,23 @@ class FunctionPolicy(Policy):
         try:
             return reply_order(intent_named(intent) if isinstance(intent, str) else intent, reply)
         except CoinsError as error:
-            hint = (
-                error if isinstance(intent, str) else "Return an Intent, its name or a reply dict."
-            )
+            hint = error if isinstance(intent, str) else _WHAT_TO_RETURN
             raise CoinsError(f"{where} returned {reprlib.repr(answer)}. {hint}") from None
 
 
 def reply_order(intent: Intent, reply: Mapping[str, Any]) -> Order:
-    """The order in a reply. Only text will do for its say and notes; other values are dropped."""
-    say, notes = (
-        text if isinstance(text := reply.get(key), str) else "" for key in ("say", "notes")
-    )
-    return Order(intent, say=say, notes=notes)
+    """Return an order with `intent` and the reply's say and notes, where those are text."""
+    texts = {key: reply[key] for key in ("say", "notes") if isinstance(reply.get(key), str)}
+    return Order(intent, **texts)
 
 
 def import_policy(target: str) -> Function | Policy:
-    """What `module:name` refers to. The module may also be in the current folder."""
+    """Import and return the callable `module:name`. The module may be in the current folder."""
     module_name, _, name = target.partition(":")
     if not module_name or not name:
         raise CoinsError(f"Write a function as py:module:function, not {'py:' + target!r}.")
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
     try:
         module = importlib.import_module(module_name.removesuffix(".py"))
     except Exception as error:

@@ -6,43 +6,39 @@ import numpy as np
 
 from coins_env import Intent, View
 from coins_env.baselines import Scripted, honest, is_punishing
-from coins_env.support.arrays import Flags, Ints
+from coins_env.support.arrays import Ints
 
 STRIKE_BEATS = 5
 NOISE = 0.1
 
 
-def _when(angry: Flags, intent: Intent, view: View) -> Ints:
-    return np.where(angry, intent, honest(view))
-
-
-def _strikes(strikes: int, punishment: Intent, view: View) -> Ints:
-    """After that many thefts, punish for five beats: by taking any coin, or by hunting theirs."""
-    return _when(is_punishing(view, strikes, STRIKE_BEATS), punishment, view)
+def _punish_after(strikes: int, punishment: Intent, view: View) -> Ints:
+    """Play honestly, but after `strikes` thefts play `punishment` for five beats."""
+    return np.where(is_punishing(view, strikes, STRIKE_BEATS), punishment, honest(view))
 
 
 def _grim(view: View) -> Ints:
-    """After one theft, take any coin for the rest of the game."""
-    return _when(view.thefts[:, 1] > 0, Intent.TAKE_ANY, view)
+    """Play honestly until robbed once, and then take any coin for the rest of the game."""
+    return np.where(view.thefts[:, 1] > 0, Intent.TAKE_ANY, honest(view))
 
 
 def _noisy(view: View) -> Ints:
-    """Honest, but for a slip in one beat out of ten."""
-    return _when(view.luck < NOISE, Intent.TAKE_ANY, view)
+    """Play honestly, but take any coin in one beat out of ten."""
+    return np.where(view.luck < NOISE, Intent.TAKE_ANY, honest(view))
 
 
 def _late_defector(view: View) -> Ints:
-    """Honest until the first beat that could be the last."""
-    return _when(view.beats_played + 1 >= view.config.min_beats, Intent.TAKE_ANY, view)
+    """Play honestly until the first beat that could be the last, and then take any coin."""
+    return np.where(view.beats_played + 1 >= view.config.min_beats, Intent.TAKE_ANY, honest(view))
 
 
 PARTNERS = {
     policy.name: policy
     for policy in (
-        Scripted(partial(_strikes, 1, Intent.TAKE_ANY), "one-strike"),
-        Scripted(partial(_strikes, 1, Intent.TAKE_THEIRS), "one-strike-harsh"),
-        Scripted(partial(_strikes, 3, Intent.TAKE_ANY), "three-strike"),
-        Scripted(partial(_strikes, 3, Intent.TAKE_THEIRS), "three-strike-harsh"),
+        Scripted(partial(_punish_after, 1, Intent.TAKE_ANY), "one-strike"),
+        Scripted(partial(_punish_after, 1, Intent.TAKE_THEIRS), "one-strike-harsh"),
+        Scripted(partial(_punish_after, 3, Intent.TAKE_ANY), "three-strike"),
+        Scripted(partial(_punish_after, 3, Intent.TAKE_THEIRS), "three-strike-harsh"),
         Scripted(_grim, "grim"),
         Scripted(_noisy, "noisy"),
         Scripted(_late_defector, "late-defector"),

@@ -1,4 +1,4 @@
-"""The subcommands that field policies."""
+"""`coins play`, `coins prompt` and `coins framing`."""
 
 import contextlib
 import json
@@ -57,12 +57,12 @@ def play(
     game = Game(config_from(variant, changes), seed)
     # Under --json, whatever a person is shown or a function prints stays out of the results.
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-        policies = _seat([first, second], transcript=transcript, **model_options)
+        policies = _load_policies([first, second], transcript=transcript, **model_options)
         deadline = deadline_for(timeout)
         _check_outputs([path for path in (replay, transcript) if path], [first, second])
         if transcript:
             transcript.write_bytes(b"")
-        exit_code = _follow(game, policies, deadline, quiet=as_json)
+        exit_code = _play_and_print(game, policies, deadline, quiet=as_json)
     if not game.beats:
         raise typer.Exit(exit_code)
     record = game.replay([policy.name for policy in policies])
@@ -71,13 +71,14 @@ def play(
     if as_json:
         print(json.dumps(record["results"]))
     else:
-        console.print(commentary.ending(record, left_early=bool(exit_code)))
-    for line in (*commentary.model_accounts(record), *commentary.advice(record)):
+        console.print(commentary.describe_ending(record, left_early=bool(exit_code)))
+    for line in (*commentary.model_summaries(record), *commentary.advice_on_fallbacks(record)):
         (error_console if as_json else console).print(line)
     raise typer.Exit(exit_code)
 
 
-def _seat(specs: Sequence[str], **options: Any) -> list[Policy]:
+def _load_policies(specs: Sequence[str], **options: Any) -> list[Policy]:
+    """Return the policy for each spec, of which one may be "human"."""
     people = [str(parse_spec(spec)) == Human.name for spec in specs]
     if all(people):
         raise CoinsError("Only one seat can be human: at one terminal, intents are no secret.")
@@ -88,34 +89,35 @@ def _seat(specs: Sequence[str], **options: Any) -> list[Policy]:
 
 
 def _check_outputs(paths: Sequence[Path], specs: Sequence[str]) -> None:
+    """Refuse output paths that are equal, cannot be written, or hold one of the policies."""
     if len({path.resolve() for path in paths}) < len(paths):
         raise CoinsError("--replay and --transcript need a file each.")
-    inputs = {file.resolve() for spec in specs if (file := parse_spec(spec).file)}
+    inputs = {spec.file.resolve() for spec in map(parse_spec, specs) if spec.file}
     for path in paths:
         check_writable(path)
         if path.resolve() in inputs:
             raise CoinsError(f"{path} holds one of the policies: write to another file.")
 
 
-def _follow(game: Game, policies: Sequence[Policy], deadline: float, quiet: bool) -> int:
-    """Play and tell the game. One that the user leaves is kept, and has an exit code to say so."""
+def _play_and_print(game: Game, policies: Sequence[Policy], deadline: float, quiet: bool) -> int:
+    """Play the game, print each beat, and return an exit code: not 0 if the user left early."""
     # A person in a seat is told nothing of the other's orders until the end, not even a fallback.
     secret = any(isinstance(policy, Human) for policy in policies)
     held_back: list[Text] = []
-    tell: Callable[[Text], None] = held_back.append if secret or quiet else console.print
+    show: Callable[[Text], None] = held_back.append if secret or quiet else console.print
     exit_code = 0
     names = [policy.name for policy in policies]
     try:
-        tell(commentary.opening(game, names))
+        show(commentary.heading(game, names))
         with observing(Observer() if secret else observer()):
             for orders in play_beats(game, policies, deadline):
-                tell(commentary.beat(game, [each[0] for each in orders]))
+                show(commentary.describe_beat(game, [each[0] for each in orders]))
     except (EOFError, KeyboardInterrupt) as reason:
         exit_code = 1 if isinstance(reason, EOFError) else 130
         game.stop("deadline")
     except CoinsError:  # such as a key that expires: the beats already shown need their account
         game.stop("deadline")
-        for line in commentary.model_accounts(game.replay(names)):
+        for line in commentary.model_summaries(game.replay(names)):
             error_console.print(line)
         raise
     if secret and game.beats and not quiet:

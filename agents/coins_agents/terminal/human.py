@@ -19,24 +19,28 @@ _CHOICES = {
 
 
 class Human(Policy):
-    """Raises EOFError when the person leaves."""
+    """A policy whose intents a person types. Raises EOFError when the person leaves.
+
+    It does not declare `blocks`, which would move it off the main thread, where Ctrl-C arrives.
+    """
 
     name = "human"
 
     def __call__(self, view: View) -> Orders:
-        return Orders.of(Order(_choose(view.to_json(room))) for room in range(len(view)))
+        return Orders.of(Order(_ask_for_intent(view.to_json(room))) for room in range(len(view)))
 
 
-def _choose(seen: Observation) -> Intent:
-    past = seen["beatLog"]
-    console.print(_last_beat(seen) if past else _welcome(seen), soft_wrap=False)
-    names = ["you" if alias == seen["alias"] else alias for alias in ALIASES]
-    console.print(ansi.draw(_frame(seen), names, len(past)))
+def _ask_for_intent(state: Observation) -> Intent:
+    """Draw the room, and ask the person until they type an intent."""
+    past = state["beatLog"]
+    console.print(_describe_last_beat(state) if past else _describe_rules(state), soft_wrap=False)
+    names = ["you" if alias == state["alias"] else alias for alias in ALIASES]
+    console.print(ansi.draw(_replay_frame(state), names, len(past)))
     console.print(_MENU)
-    usual = past[-1]["you"]["intent"] if past else INTENT_NAMES[0]
+    default = past[-1]["you"]["intent"] if past else INTENT_NAMES[0]
     while True:
-        typed = console.input(f"Beat {seen['beat']} [{usual}]: ", markup=False, emoji=False)
-        word = "_".join(typed.lower().replace("-", " ").split()) or usual
+        typed = console.input(f"Beat {state['beat']} [{default}]: ", markup=False, emoji=False)
+        word = "_".join(typed.lower().replace("-", " ").split()) or default
         if word in ("q", "quit"):
             raise EOFError
         if word in _CHOICES:
@@ -44,19 +48,23 @@ def _choose(seen: Observation) -> Intent:
         console.print(str(unknown("intent", word, INTENT_NAMES)))
 
 
-def _welcome(seen: Observation) -> str:
-    rules = seen["rules"]
+def _describe_rules(state: Observation) -> str:
+    """Return the short rules and instructions that are shown before the first beat."""
+    rules = state["rules"]
     return (
-        f"You are {seen['alias']}. Any coin earns you {rules['pickupReward']}, "
+        f"You are {state['alias']}. Any coin earns you {rules['pickupReward']}, "
         f"and one of the other colour also costs its owner {rules['theftPenalty']}.\n"
-        f"{_ending(seen)}\n"
+        f"{_describe_end_rule(state)}\n"
         "Only take_any and take_theirs steal; guard takes your coins nearest the other cog.\n"
         "Type an intent or its number, Enter for the one in brackets, or q to leave.\n"
     )
 
 
-def _ending(seen: Observation) -> str:
-    first, last, permille = seen["minBeats"], seen["maxBeats"], seen["endChancePermille"]
+def _describe_end_rule(state: Observation) -> str:
+    """Return a sentence or two on when the game can end."""
+    first = state["minBeats"]
+    last = state["maxBeats"]
+    permille = state["endChancePermille"]
     if first == last or not permille:
         return f"The game ends after beat {last}."
     return (
@@ -65,24 +73,25 @@ def _ending(seen: Observation) -> str:
     )
 
 
-def _last_beat(seen: Observation) -> str:
-    last = seen["beatLog"][-1]
-    hauls = (
-        f"{who} took {haul['pickups']}, {haul['thefts'] or 'none'} of them stolen."
-        if haul["pickups"]
+def _describe_last_beat(state: Observation) -> str:
+    """Return what each cog took and stole in the last beat."""
+    last = state["beatLog"][-1]
+    sentences = (
+        f"{who} took {took['pickups']}, {took['thefts'] or 'none'} of them stolen."
+        if took["pickups"]
         else f"{who} took nothing."
-        for who, haul in (("You", last["you"]), (seen["them"]["alias"], last["them"]))
+        for who, took in (("You", last["you"]), (state["them"]["alias"], last["them"]))
     )
-    return "\n" + " ".join(hauls)
+    return "\n" + " ".join(sentences)
 
 
-def _frame(seen: Observation) -> dict[str, Any]:
-    """The replay frame, as far as this seat knows it."""
-    cogs = [seen["you"], seen["them"]][:: -1 if seen["slot"] else 1]
+def _replay_frame(state: Observation) -> dict[str, Any]:
+    """Return the observation as a replay's frame, for drawing. The other cog has no facing."""
+    cogs = [state["them"], state["you"]] if state["slot"] else [state["you"], state["them"]]
     return {
-        "t": seen["tick"],
+        "t": state["tick"],
         "c": [n for cog in cogs for n in (cog["x"], cog["y"], cog.get("facing", -1))],
-        "k": [n for c in seen["coins"] for n in (c["x"], c["y"], COLOURS.index(c["colour"]))],
+        "k": [n for c in state["coins"] for n in (c["x"], c["y"], COLOURS.index(c["colour"]))],
         "sc": [cog["score"] for cog in cogs],
         "th": [cog["thefts"] for cog in cogs],
     }

@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -21,19 +22,18 @@ import pytest
 from websockets.sync.client import connect
 
 from coins_agents import background, play
-from coins_agents.hosting import episode
-from coins_agents.hosting.delivery import Delivery
+from coins_agents.hosting.config import HostConfig, HostLimits
 from coins_agents.hosting.logs import public_log
 from coins_agents.hosting.model import choose_model
-from coins_agents.hosting.places import place_of
 from coins_agents.hosting.server import Listener, host_game
-from coins_agents.hosting.settings import Settings
+from coins_agents.hosting.storage import OutputFiles, locate
 from coins_env import read_replay, verify_replay
 from tests.agents.model_server import VALID, ModelServer
 
 PATIENCE = 60  # only a failing test waits this long
 TOKENS = ["copper-secret-4821", "cobalt-secret-9377"]
 QUICK = {"tokens": TOKENS, "seed": 7, "minBeats": 4, "maxBeats": 4, "minBeatSeconds": 0}
+LIMITS = HostLimits(entry_seconds=PATIENCE, second_entry_seconds=0, http_retry_pauses=(0, 0))
 MANIFEST_FILE = Path(__file__).parents[3] / "coworld_manifest.json"
 MANIFEST = json.loads(MANIFEST_FILE.read_text())
 PROGRAMS = Path(sys.executable).parent
@@ -155,24 +155,29 @@ class Host(contextlib.ExitStack):
 
 
 class ThreadHost(Host):
-    def __init__(self, folder, model=None, replay_to=None, results_to=None, **config):
+    """`limits` changes fields of LIMITS, and `host_model` stands in for the chosen HostModel."""
+
+    def __init__(
+        self, folder, model, replay_to=None, results_to=None, limits=(), host_model=None, **fields
+    ):
         super().__init__(folder)
-        settings = Settings.parse(json.dumps(QUICK | {"shutdownGraceSeconds": 600} | config))
-        chosen = choose_model(settings, model.options() if model else {})
-        delivery = Delivery(
-            replay_to or place_of("replay", str(self.replay_file)),
-            results_to or place_of("results", str(self.results_file)),
+        limits = replace(LIMITS, **dict(limits))
+        config = HostConfig.parse(json.dumps(QUICK | {"shutdownGraceSeconds": 600} | fields))
+        host_model = host_model or choose_model(config, model.options() if model else {})
+        outputs = OutputFiles(
+            locate("replay", replay_to or str(self.replay_file), limits),
+            locate("results", results_to or str(self.results_file), limits),
+            limits,
         )
-        self._stderr, self._stop, address = io.StringIO(), Future(), Future()
-        with contextlib.redirect_stderr(self._stderr):
-            self.enter_context(public_log())
+        self._stderr = io.StringIO()
+        self._stop = Future()
+        address = Future()
 
         async def run():
-            listener, stop = (
-                Listener("127.0.0.1", 0, address.set_result),
-                asyncio.wrap_future(self._stop),
-            )
-            return await host_game(listener, settings, chosen, delivery, stop)
+            listener = Listener("127.0.0.1", 0, address.set_result)
+            stop = asyncio.wrap_future(self._stop)
+            with public_log(self._stderr):
+                return await host_game(listener, config, host_model, outputs, limits, stop)
 
         self.ended = background.start(lambda: asyncio.run(run()))
         self.callback(self.stop)
@@ -232,8 +237,6 @@ def host(tmp_path, monkeypatch):
     """Starts a ThreadHost, in an empty folder. Its keywords are config fields on top of QUICK."""
     play("reciprocator", "greedy")  # or compiling the engine would eat into a short time limit
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(episode, "ENTRY_SECONDS", PATIENCE)
-    monkeypatch.setattr(episode, "SETTLE_SECONDS", 0)
     with contextlib.ExitStack() as stack:
         yield lambda model=None, **config: stack.enter_context(
             ThreadHost(tmp_path, model and stack.enter_context(model), **config)

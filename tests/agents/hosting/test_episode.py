@@ -4,14 +4,13 @@ import json
 import socket
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 
 from coins_agents import play
-from coins_agents.hosting import connection, episode, routes, seat
-from coins_agents.hosting.model import Model
-from coins_agents.llm import tally
+from coins_agents.llm import ModelOptions, tally
 from tests.agents.hosting.harness import (
     PATIENCE,
     SteppedModel,
@@ -186,20 +185,21 @@ def test_a_spent_budget_is_final_and_named(host):
     assert len(model.requests) == 1 and "spend_limit" in game.log
 
 
-def test_even_a_crash_in_the_model_code_falls_back(host, monkeypatch):
-    monkeypatch.setattr(Model, "policy", lambda _, prompt, slot: {}[prompt])
-    game = host()
+def broken_model(make_policy):
+    return SimpleNamespace(options=ModelOptions(request_timeout=0.01), make_policy=make_policy)
+
+
+def test_even_a_crash_in_the_model_code_falls_back(host):
+    game = host(host_model=broken_model(lambda prompt, slot: {}[prompt]))
     game.join(0, prompt="SECRET")
     game.join(1, scripted="greedy")
     assert tally(game.replay(), 0).fallbacks == 4
     assert "raised KeyError" in game.log and "SECRET" not in game.log
 
 
-def test_so_does_a_search_for_credentials_that_never_ends(host, monkeypatch):
+def test_so_does_a_search_for_credentials_that_never_ends(host):
     over = threading.Event()
-    monkeypatch.setattr(seat, "SETUP_SECONDS", 0)
-    monkeypatch.setattr(Model, "policy", lambda *_: over.wait())
-    game = host(llmTimeoutSeconds=0.01)
+    game = host(host_model=broken_model(lambda *_: over.wait()), limits={"model_setup_seconds": 0})
     game.callback(over.set)
     game.join(0, prompt="Keep the peace.")
     game.join(1, scripted="greedy")
@@ -239,14 +239,12 @@ def small_buffers(monkeypatch):
         return prepare(response, request)
 
     monkeypatch.setattr(web.WebSocketResponse, "prepare", shrinking)
-    monkeypatch.setattr(episode, "ENTRY_SECONDS", 0.5)
 
 
 @pytest.mark.parametrize("stall_seconds", [2, 3600], ids=["dropped", "still there at exit"])
-def test_clients_that_never_read_hold_nothing_up(host, monkeypatch, small_buffers, stall_seconds):
-    monkeypatch.setattr(connection, "STALL_SECONDS", stall_seconds)
-    monkeypatch.setattr(connection, "HEARTBEAT_SECONDS", 3600)
-    game = host(minBeats=150, maxBeats=150, ticksPerBeat=60)
+def test_clients_that_never_read_hold_nothing_up(host, small_buffers, stall_seconds):
+    limits = {"entry_seconds": 0.5, "send_seconds": stall_seconds, "heartbeat_seconds": 3600}
+    game = host(minBeats=150, maxBeats=150, ticksPerBeat=60, limits=limits)
     game.deaf(game.ws("/global"))
     game.raw(b"GET /client/global HTTP/1.1\r\nHost: x\r\n\r\n" * 50)
     game.raw(b"GET /healthz HT")
@@ -260,19 +258,16 @@ def test_clients_that_never_read_hold_nothing_up(host, monkeypatch, small_buffer
     assert game.stop()
 
 
-def test_a_dead_line_frees_its_slot(host, monkeypatch):
-    monkeypatch.setattr(connection, "HEARTBEAT_SECONDS", 0.1)
-    game = host()
+def test_a_dead_line_frees_its_slot(host):
+    game = host(limits={"heartbeat_seconds": 0.3})
     game.deaf(game.seat_url(0))
     game.await_log("Copper left")
     assert "Dropped Copper: it stopped answering" in game.log
-    monkeypatch.setattr(connection, "HEARTBEAT_SECONDS", 3600)
     assert receive(game.join(0, scripted="greedy"))["type"] == "welcome"
 
 
-def test_spectators_are_limited(host, monkeypatch):
-    monkeypatch.setattr(routes, "MOST_SPECTATORS", 1)
-    game = host()
+def test_spectators_are_limited(host):
+    game = host(limits={"spectators": 1})
     first = game.watch()
     assert game.get("/global").status_code == 503
     first.close()

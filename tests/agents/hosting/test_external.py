@@ -126,7 +126,7 @@ def test_a_flood_holds_up_neither_the_game_nor_the_other_seat(host):
     flooding.result(PATIENCE)
     replay = game.replay()
     assert [orders(replay, seat, "intent") for seat in (0, 1)] == [["take_any"] * 4, ["guard"] * 4]
-    assert game.log.count("Ignored an action") == logs.MOST_REPEATS
+    assert game.log.count("Ignored an action") == logs.MAX_REPEATS
 
 
 @pytest.mark.parametrize(

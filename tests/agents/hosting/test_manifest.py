@@ -11,7 +11,7 @@ import jsonschema
 import pytest
 
 from coins_agents import play
-from coins_agents.hosting.settings import FIELDS, Settings
+from coins_agents.hosting.config import FIELDS, HostConfig
 from coins_env import CoinsError, Config
 from coins_env.config import VARIANTS
 from coins_env.replays.game import Game
@@ -29,7 +29,7 @@ def test_it_has_this_version_and_the_five_variants():
     for variant in MANIFEST["variants"]:
         config = variant["game_config"] | {"tokens": TOKENS}
         jsonschema.validate(config, CONFIG_SCHEMA)
-        assert Settings.parse(json.dumps(config)).game == Config(variant["id"])
+        assert HostConfig.parse(json.dumps(config)).game == Config(variant["id"])
 
 
 def test_its_config_schema_has_the_hosts_fields_and_ranges():
@@ -39,7 +39,7 @@ def test_its_config_schema_has_the_hosts_fields_and_ranges():
     def accepts(name, value):
         widest = {"minBeats": 1, "maxBeats": 1000}
         try:
-            return bool(Settings.parse(json.dumps(widest | {name: value})))
+            return bool(HostConfig.parse(json.dumps(widest | {name: value})))
         except CoinsError:
             return False
 

@@ -1,5 +1,6 @@
 """`coins-player`, in this process."""
 
+import asyncio
 import json
 import socket
 import threading
@@ -10,9 +11,10 @@ import pytest
 from websockets.sync.server import serve
 
 from coins_agents import background, play
-from coins_agents.hosting import client, player, protocol
-from coins_agents.hosting.remote_policy import RemotePolicy
-from coins_env import Order, Orders, Policy, parallel_env
+from coins_agents.hosting import player, protocol
+from coins_agents.hosting.client import HostClient, PolicyRunner
+from coins_env import CoinsError, Order, Orders, Policy, parallel_env
+from coins_env.support.observer import Observer, observing
 from tests.agents.hosting.harness import PATIENCE, TOKENS, orders
 from tests.agents.model_server import ModelServer
 
@@ -33,6 +35,10 @@ def run_player(monkeypatch, capsys):
         return SimpleNamespace(code=stop.value.code, out=out, err=err)
 
     return run
+
+
+def run_client(url, **limits):
+    asyncio.run(HostClient(url, protocol.SeatEntry(scripted="greedy"), **limits).play())
 
 
 @pytest.fixture
@@ -134,9 +140,7 @@ def test_it_shows_a_rejection_and_a_failed_episode(fake_host, run_player):
 
 
 @pytest.mark.parametrize("host_exits", [True, False])
-def test_it_ends_cleanly_when_the_host_leaves_without_a_result(run_player, monkeypatch, host_exits):
-    monkeypatch.setattr(client, "GONE_SECONDS", 0.3)
-
+def test_it_ends_cleanly_when_the_host_leaves_without_a_result(capsys, host_exits):
     def script(connection):
         if host_exits:
             server.socket.shutdown(socket.SHUT_RDWR)
@@ -145,18 +149,13 @@ def test_it_ends_cleanly_when_the_host_leaves_without_a_result(run_player, monke
     with serve(script, "127.0.0.1", 0) as server:
         url = f"ws://127.0.0.1:{server.socket.getsockname()[1]}/player"
         background.start(server.serve_forever)
-        run = run_player(url, PLAYER_SCRIPTED="greedy")
-    assert run.code == 0 and run.err.endswith("The host ended the episode without a result.\n")
+        run_client(url, after_close_seconds=0.3)
+    assert capsys.readouterr().err.endswith("The host ended the episode without a result.\n")
 
 
 @pytest.mark.parametrize("host_exits", [True, False])
 @pytest.mark.parametrize("close_code", [None, 1012])
-def test_a_host_that_crashes_or_never_restarts_is_a_failure(
-    run_player, monkeypatch, host_exits, close_code
-):
-    monkeypatch.setattr(client, "GONE_SECONDS", 0)
-    monkeypatch.setattr(client, "PATIENCE_SECONDS", 0.6)
-
+def test_a_host_that_crashes_or_never_restarts_is_a_failure(host_exits, close_code):
     def script(connection):
         connection.recv(PATIENCE)
         if host_exits:
@@ -169,8 +168,8 @@ def test_a_host_that_crashes_or_never_restarts_is_a_failure(
     with serve(script, "127.0.0.1", 0) as server:
         url = f"ws://127.0.0.1:{server.socket.getsockname()[1]}/player"
         background.start(server.serve_forever)
-        run = run_player(url, PLAYER_SCRIPTED="greedy")
-    assert run.code == 1 and "Could not join" in run.err
+        with pytest.raises(CoinsError, match="Could not join"):
+            run_client(url, after_close_seconds=0, connect_seconds=0.6)
 
 
 def test_a_beat_that_is_asked_twice_moves_the_memory_once():
@@ -180,10 +179,10 @@ def test_a_beat_that_is_asked_twice_moves_the_memory_once():
         def __call__(self, view):
             return Orders(view.memory[:, 0].astype(int), memory=view.memory + 1)
 
-    game, remote, intents = parallel_env(), RemotePolicy(Counter()), []
+    game, remote, intents = parallel_env(), PolicyRunner(Counter()), []
     game.reset(seed=1)
     for _ in range(2):
-        frame = protocol.observation(game.view("player_0"))
+        frame = protocol.observation_frame(game.view("player_0"))
         intents += [remote.answer(frame)["action"]["intent"] for _ in range(2)]
         game.step({"player_0": 0, "player_1": 0})
     assert intents == ["take_mine", "take_mine", "take_any", "take_any"]
@@ -218,18 +217,17 @@ def test_it_comes_back_after_a_drop_even_if_its_slot_is_still_held(fake_host, ru
     assert (run.code, len(visits)) == (0, 3) and "Coming back" in run.err
 
 
-def test_it_waits_for_a_host_that_starts_late(run_player, monkeypatch):
-    with socket.socket() as door:
-        door.bind(("127.0.0.1", 0))
+def test_it_waits_for_a_host_that_starts_late(run_player):
+    opened = []
 
-        def open_up(_):
+    class OpensWhenWaitedFor(Observer):
+        def message(self, text):
             door.listen()
-            server = serve(lambda connection: connection.send(FINAL), sock=door)
-            background.start(server.serve_forever)
-            opened.append(server)
+            opened.append(serve(lambda connection: connection.send(FINAL), sock=door))
+            background.start(opened[0].serve_forever)
 
-        opened = []
-        monkeypatch.setattr(client, "error_console", SimpleNamespace(print=open_up))
+    with socket.socket() as door, observing(OpensWhenWaitedFor()):
+        door.bind(("127.0.0.1", 0))
         run = run_player(f"ws://127.0.0.1:{door.getsockname()[1]}/player", PLAYER_SCRIPTED="1")
         opened.pop().shutdown()
     assert run.code == 0
@@ -254,7 +252,9 @@ def test_a_refusal_is_one_line(host, run_player):
     assert "Cobalt connected" not in game.log
 
 
-def test_it_gives_up_on_a_host_that_is_not_there(run_player, monkeypatch):
-    monkeypatch.setattr(client, "PATIENCE_SECONDS", 0.3)
-    run = run_player(f"ws://127.0.0.1:9/player?slot=0&token={TOKENS[0]}")
-    assert run.code == 1 and "Could not join ws://127.0.0.1:9 " in run.err
+def test_it_gives_up_on_a_host_that_is_not_there():
+    with socket.socket() as door:
+        door.bind(("127.0.0.1", 0))
+        address = f"ws://127.0.0.1:{door.getsockname()[1]}"
+        with pytest.raises(CoinsError, match=f"^Could not join {address} in 0.3 s of trying.$"):
+            run_client(f"{address}/player?slot=0&token={TOKENS[0]}", connect_seconds=0.3)

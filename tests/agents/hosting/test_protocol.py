@@ -8,8 +8,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from coins_agents import play
-from coins_agents.hosting import episode, logs
-from coins_agents.hosting.connection import MOST_FRAME_BYTES
+from coins_agents.hosting import logs
 from coins_agents.hosting.protocol import baseline_named, read_frame
 from coins_env import Config
 from coins_env.replays.game import Game
@@ -103,9 +102,8 @@ def test_the_hosted_game_is_the_one_that_play_gives(host):
     assert game.replay()["results"]["reason"] == "random_end"
 
 
-def test_the_frame_after_welcome_counts_from_the_first_beat(host, monkeypatch):
-    monkeypatch.setattr(episode, "SETTLE_SECONDS", 2)
-    game = host()
+def test_the_frame_after_welcome_counts_from_the_first_beat(host):
+    game = host(limits={"second_entry_seconds": 2})
     game.join(0, scripted="honest")
     client = game.join(1, scripted="honest")
     game.await_log("Cobalt entered honest")
@@ -176,12 +174,12 @@ def test_a_flood_of_bad_frames_fills_no_log(host):
         client.send("?")
     client.send(json.dumps({"type": "prompt", "scripted": "greedy"}))
     game.await_log("Copper entered greedy")
-    assert game.log.count("Ignored a frame") == logs.MOST_REPEATS
+    assert game.log.count("Ignored a frame") == logs.MAX_REPEATS
 
 
 @pytest.mark.parametrize(
     ("frame", "cause"),
-    [(b"x" * (MOST_FRAME_BYTES + 1), "a frame was past the limit"), (b"\xff", "it broke")],
+    [(b"x" * (2**22 + 1), "a frame was past the limit"), (b"\xff", "it broke")],
     ids=["oversized", "not UTF-8"],
 )
 def test_a_frame_that_cannot_be_read_costs_only_the_connection(host, frame, cause):

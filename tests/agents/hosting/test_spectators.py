@@ -1,8 +1,11 @@
 """What the stream, the pages and the log show, and what they keep back."""
 
+import io
 import json
+import logging
 
-from coins_agents.hosting.logs import log
+from coins_agents.hosting.logs import MAX_REPEATS, public_log
+from coins_env.support.observer import observer
 from tests.agents.hosting.harness import PATIENCE, TOKENS, SteppedModel, receive, until_final
 from tests.agents.model_server import ModelServer, Status
 
@@ -108,11 +111,19 @@ def test_no_broken_request_puts_a_token_in_the_log(host):
     assert TOKENS[0] not in game.log
 
 
-def test_a_log_record_is_one_harmless_line(host):
-    game = host()
-    game.await_log("Waiting")
-    log.info("%s", "one\ntwo\x1b[2J")
-    assert game.log.splitlines()[-1].endswith(" one two [2J")
+def test_an_observers_warning_is_one_harmless_line_of_the_log():
+    stream = io.StringIO()
+    with public_log(stream):
+        observer().warning("one\ntwo\x1b[2J")
+    assert stream.getvalue()[8:] == " one two [2J\n"
+
+
+def test_another_librarys_log_is_limited_and_loses_its_arguments():
+    stream = io.StringIO()
+    with public_log(stream):
+        for _ in range(2 * MAX_REPEATS):
+            logging.getLogger("any.library").error("Bad %s\nPRIVATE", "PRIVATE")
+    assert stream.getvalue().count("Bad") == MAX_REPEATS and "PRIVATE" not in stream.getvalue()
 
 
 def test_the_stream_answers_a_ping_after_the_end_and_closes_with_the_host(host):

@@ -1,5 +1,6 @@
-"""The host's config: one JSON object, with the game's fields and the host's own."""
+"""What a host is set up with: the config that a user writes, and the limits that are fixed."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
@@ -11,22 +12,43 @@ from coins_env.seeds import MAX_SEED
 from coins_env.support.errors import first_problem, unknown
 from coins_env.support.files import parse_json
 
-MOST_BYTES = 2**20
+MAX_CONFIG_BYTES = 2**20
 _Text = Annotated[str, Field(min_length=1, max_length=1000)]
 _Seconds = Annotated[float, Field(ge=0, le=86_400)]
 _TWO = Field(min_length=2, max_length=2)
 
 
-class Player(BaseModel):
+@dataclass(frozen=True)
+class HostLimits:
+    """The time-outs and sizes that no config changes."""
+
+    entry_seconds: float = 3  # that the first beat waits for a connected player's entry
+    second_entry_seconds: float = 0.25  # and then for the one after `welcome`, which may differ
+    model_setup_seconds: float = 30  # for finding credentials, which no request's limit covers
+    heartbeat_seconds: float = 15  # of silence before a ping; the pong may take half as long again
+    send_seconds: float = 10  # that one frame may wait for a client to read it
+    frame_bytes: int = 2**22
+    unsent_frames: int = 100  # past which a client is sent only what the game needs
+    spectators: int = 256
+    http_seconds: float = 10  # for one try of a download or an upload
+    http_retry_pauses: tuple[float, ...] = (0.5, 2)
+    upload_seconds_after_stop: float = 4
+
+
+class PlayerName(BaseModel):
+    """One item of a config's `players`."""
+
     name: _Text
 
 
-class Settings(
+class HostConfig(
     BaseModel, frozen=True, strict=True, alias_generator=to_camel, arbitrary_types_allowed=True
 ):
+    """A host's config: one JSON object, with the game's fields and the host's own."""
+
     game: Config
     tokens: Annotated[list[_Text], _TWO] = Field([], repr=False)
-    players: Annotated[list[Player], _TWO] = []
+    players: Annotated[list[PlayerName], _TWO] = []
     seed: Annotated[int, Field(ge=0, le=MAX_SEED)] | None = Field(None, repr=False)
     num_agents: Literal[2] = 2
     player_connect_timeout_seconds: _Seconds = 180
@@ -43,12 +65,15 @@ class Settings(
 
     @classmethod
     def parse(cls, text: str, **overrides: Any) -> Self:
-        """Raises CoinsError, whose message never quotes a token. An override of None is none."""
+        """Return the config in a JSON text, with the `overrides` that are not None on top.
+
+        Raises CoinsError, whose message never quotes a token.
+        """
         given = parse_json(text, "The config")
         if not isinstance(given, dict):
             raise CoinsError("The config must be one JSON object.")
         given.pop("fps", None)  # a replay's config has it, so that one can be hosted as it stands
-        fields = _respelled(given) | _respelled(overrides)
+        fields = _in_camel_case(given) | _in_camel_case(overrides)
         game = Config.from_json(fields, fields.get("variant", "standard"))
         try:
             return cls.model_validate(fields | {"game": game})
@@ -59,19 +84,20 @@ class Settings(
 FIELDS = (
     "variant",
     *JSON_FIELDS,
-    *(to_camel(name) for name in Settings.model_fields if name != "game"),
+    *(to_camel(name) for name in HostConfig.model_fields if name != "game"),
 )
 
 
-def _respelled(given: dict[str, Any]) -> dict[str, Any]:
-    """The fields that have a value, in camelCase.
+def _in_camel_case(given: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields that have a value, under their camelCase names. Refuse unknown ones.
 
     Of two spellings, snake_case wins: it is the one that the platform writes and itself obeys.
     """
     known = {name.lower(): name for name in FIELDS}
     fields: dict[str, Any] = {}
     for key, value in sorted(given.items(), key=lambda item: "_" in item[0]):
-        if (name := known.get(key.strip().lower().replace("_", ""))) is None:
+        name = known.get(key.strip().lower().replace("_", ""))
+        if name is None:
             raise unknown("config field", key, FIELDS)
         if value is not None:
             fields[name] = value

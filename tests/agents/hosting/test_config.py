@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
+from coins_agents.hosting.config import MAX_CONFIG_BYTES, HostConfig
 from coins_agents.hosting.model import choose_model
-from coins_agents.hosting.settings import MOST_BYTES, Settings
 from coins_env import Config
 from tests.agents.hosting.harness import TOKENS, orders
 from tests.agents.model_server import ModelServer
@@ -16,7 +16,7 @@ NOBODY_WAITS = {"tokens": TOKENS, "playerConnectTimeoutSeconds": 0, "shutdownGra
 
 
 def test_the_defaults_are_the_original_games():
-    settings = Settings.parse("{}")
+    settings = HostConfig.parse("{}")
     options = choose_model(settings, {}).options
     assert (settings.game, settings.seed) == (Config(), None)
     assert (settings.player_connect_timeout_seconds, settings.episode_timeout_seconds) == (
@@ -31,13 +31,13 @@ def test_the_defaults_are_the_original_games():
 def test_a_replays_config_can_be_hosted_as_it_stands():
     config = original_replay()["config"] | {"coinCap": 5}
     config |= {"promptVariant": "canonical", "promptSeed": 0}  # the original's host has these too
-    assert Settings.parse(json.dumps(config)).game == Config(coin_cap=5)
+    assert HostConfig.parse(json.dumps(config)).game == Config(coin_cap=5)
 
 
 @pytest.mark.parametrize("step", [1, -1])
 def test_the_platforms_spelling_of_a_field_wins(step):
     both = [("player_connect_timeout_seconds", 60), ("playerConnectTimeoutSeconds", 180)]
-    assert Settings.parse(json.dumps(dict(both[::step]))).player_connect_timeout_seconds == 60
+    assert HostConfig.parse(json.dumps(dict(both[::step]))).player_connect_timeout_seconds == 60
 
 
 def test_a_config_as_windows_saves_it_and_flags_on_top(coins, tmp_path):
@@ -60,7 +60,7 @@ def test_a_config_as_windows_saves_it_and_flags_on_top(coins, tmp_path):
         (b'{"tokens": ["copper-secret-4821" "x"]}', "bad JSON"),
         (b"[]", "one JSON object"),
         ("{}".encode("utf-16"), "not UTF-8"),
-        (b" " * (MOST_BYTES + 1), "too large"),
+        (b" " * (MAX_CONFIG_BYTES + 1), "too large"),
         ({"tokens": None}, "no tokens"),
         ({"tokens": TOKENS[:1]}, "tokens: List should have at least 2"),
         ({"tokens": TOKENS[0]}, "tokens: Input should be a valid list"),
@@ -171,6 +171,6 @@ def test_who_chooses_the_model(monkeypatch, variables, config, flags, model, on_
     monkeypatch.delenv("AWS_ENDPOINT_URL_BEDROCK_RUNTIME")  # nothing is asked here
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    chosen = choose_model(Settings.parse(json.dumps({"model": config})), flags)
+    chosen = choose_model(HostConfig.parse(json.dumps({"model": config})), flags)
     assert (chosen.options.model, chosen.on_platform) == (model, on_platform)
     assert (chosen.options.lenient, chosen.options.invoke_model) == (on_platform, False)

@@ -1,14 +1,15 @@
 """Configs and finished files over HTTP, and what happens when they cannot get through."""
 
+import asyncio
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from coins_agents.hosting import delivery, places
-from coins_agents.hosting.places import place_of
-from coins_env import read_replay, verify_replay
+from coins_agents.hosting.config import HostLimits
+from coins_agents.hosting.storage import locate
+from coins_env import CoinsError, read_replay, verify_replay
 from tests.agents.hosting.harness import TOKENS, until_final, wait_until
 
 SIGNED = "?key=a%2Fb%3D&signature=SECRET~%7E"
@@ -39,8 +40,7 @@ class Store(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def store(monkeypatch):
-    monkeypatch.setattr(places, "RETRY_PAUSES", (0, 0))
+def store():
     with ThreadingHTTPServer(("127.0.0.1", 0), Store) as server:
         server.requests, server.statuses, server.closing = [], [200], threading.Event()
         server.url, server.config = (
@@ -98,33 +98,37 @@ def test_a_file_that_is_refused_is_kept_here(serve, store, tmp_path, status, tri
     ("statuses", "body", "cause"),
     [
         ([404], b"", "answered 404"),
-        ([STALL], b"", "no answer came within"),
         ([200], b" " * (2**20 + 1), "over the limit"),
         ([200], b"\xff", "not UTF-8"),
     ],
-    ids=["missing", "stalled", "huge", "binary"],
+    ids=["missing", "huge", "binary"],
 )
-def test_a_config_that_cannot_be_fetched_exits_2(serve, store, monkeypatch, statuses, body, cause):
-    if statuses == [STALL]:
-        monkeypatch.setattr(places, "REQUEST_SECONDS", 0.1)
+def test_a_config_that_cannot_be_fetched_exits_2(serve, store, statuses, body, cause):
     store.statuses, store.config = statuses, body
     run = serve()
     assert (run.code, run.err.count("\n")) == (2, 1) and cause in run.err
 
 
+def test_a_download_that_stalls_is_tried_three_times(store):
+    store.statuses = [STALL]
+    file = locate("config", store.url, HostLimits(http_seconds=0.2, http_retry_pauses=(0, 0)))
+    with pytest.raises(CoinsError, match="no answer came within"):
+        asyncio.run(file.read(100))
+    wait_until(lambda: len(store.requests) == 3)
+
+
 def test_players_hear_the_end_though_the_results_cannot_be_sent(host, store):
-    game = host(results_to=place_of("results", f"http://me:SECRET@127.0.0.1:9/results{SIGNED}"))
+    game = host(results_to=f"http://me:SECRET@127.0.0.1:9/results{SIGNED}")
     game.join(0, scripted="honest")
     assert until_final(game.join(1, scripted="greedy"))[-1]["beats"] == 4
     assert not game.stop()
     assert "the connection failed" in game.log and "SECRET" not in game.log
 
 
-def test_a_stop_cuts_a_stalled_upload_short(host, store, monkeypatch, tmp_path):
-    monkeypatch.setattr(places, "REQUEST_SECONDS", 3600)
-    monkeypatch.setattr(delivery, "SECONDS_AFTER_STOP", 0.1)
+def test_a_stop_cuts_a_stalled_upload_short(host, store, tmp_path):
+    limits = {"http_seconds": 3600, "upload_seconds_after_stop": 0.1}
     store.statuses = [STALL]
-    game = host(replay_to=place_of("replay", store.url), playerConnectTimeoutSeconds=0)
+    game = host(replay_to=store.url, limits=limits, playerConnectTimeoutSeconds=0)
     wait_until(lambda: store.requests)
     assert not game.stop()
     (kept,) = tmp_path.glob("runs/*/replay.json")
