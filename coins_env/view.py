@@ -58,7 +58,7 @@ class View:
         if check_config(self.config).max_beats != beats:
             raise CoinsError(f"This view's history has {beats} beats: max_beats cannot change.")
         parts = self.seat, self.luck, self.notes, self.memory, self._log
-        if set(map(len, parts)) != {len(self._records)} or np.ndim(self.memory) != 2:
+        if {len(part) for part in parts} != {len(self._records)} or np.ndim(self.memory) != 2:
             raise CoinsError("A view's seat, luck, notes and memory have a row for each room.")
 
     def __len__(self) -> int:
