@@ -24,7 +24,27 @@ from types import SimpleNamespace  # noqa: E402
 
 import pytest  # noqa: E402
 
+from coins_agents.llm.providers.rate_limit import Clock, using_clock  # noqa: E402
 from coins_env import cli  # noqa: E402
+
+
+class SkippingClock(Clock):
+    """Time runs as usual, but a pause is skipped and not slept through."""
+
+    skipped = 0.0
+
+    def now(self):
+        return super().now() + self.skipped
+
+    def sleep(self, seconds):
+        self.skipped += seconds
+
+
+@pytest.fixture
+def short_pauses():
+    """Prompts that are loaded in the test wait out failures and rate limits in no time."""
+    with using_clock(clock := SkippingClock()):
+        yield clock
 
 
 @pytest.fixture

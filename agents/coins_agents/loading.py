@@ -18,7 +18,7 @@ def load_policy(
     transcript: AnyPath | None = None,
     **model_options: Unpack[ModelKeywords],
 ) -> Policy:
-    """Return the policy for a spec, a function of the JSON observation, or a Stable-Baselines3 model.
+    """Return the policy for a spec, a function of the JSON observation, or an SB3 model.
 
     A spec is a built-in name, `llm:FILE`, `learned:FILE`, `sampled:FILE` or `py:module:name`.
     Only `llm:` uses the rest. `model` is `bedrock:ID`, `openai:NAME`, or a function from the system

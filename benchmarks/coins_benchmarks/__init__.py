@@ -1,12 +1,12 @@
-"""Judging policies: tournaments, character sheets, and whether a config is a dilemma at all."""
+"""Judging policies: tournaments, profiles, and whether a config is a dilemma at all."""
 
 from coins_benchmarks.analysis.figures import Dilemma, Profile, Summary
 from coins_benchmarks.forks.review import Review
 from coins_benchmarks.statistics.intervals import Estimate
-from coins_benchmarks.storage.folder import tournament_replay, tournament_transcript
 from coins_benchmarks.workflows.dilemma import check_dilemma
 from coins_benchmarks.workflows.profile import profile_policy
 from coins_benchmarks.workflows.review import review_replay
+from coins_benchmarks.workflows.studies import tournament_replay, tournament_transcript
 from coins_benchmarks.workflows.tournament import run_tournament
 
 __all__ = [

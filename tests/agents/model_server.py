@@ -16,12 +16,11 @@ from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from coins_agents.llm.providers import rate_limit as gate
-
 ROUTES = ("chat", "converse", "invoke")
 VALID = '{"intent": "take_mine"}'
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
 STALL, TRICKLE, HANG_UP = object(), object(), object()
+_USED_PORTS = set()
 
 
 @dataclass
@@ -107,6 +106,10 @@ class ModelServer(ThreadingHTTPServer):
 
     def __init__(self, script=VALID, delay=0.0):
         super().__init__(("127.0.0.1", 0), _Handler)
+        while self.server_port in _USED_PORTS:  # a pause that an earlier server asked for may hold
+            self.server_close()
+            super().__init__(("127.0.0.1", 0), _Handler)
+        _USED_PORTS.add(self.server_port)
         self.script, self.delay = script, delay
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
@@ -121,7 +124,6 @@ class ModelServer(ThreadingHTTPServer):
         self.closing.set()
         self.shutdown()
         self.server_close()
-        gate._gates.clear()  # or a pause that this server asked for would bind its port's next one
 
     def options(self, route="chat"):
         """The arguments of `load_policy` that lead here."""

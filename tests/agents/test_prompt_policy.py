@@ -12,7 +12,6 @@ import pytest
 
 from coins_agents import load_policy, play
 from coins_agents.llm import ModelOptions, PromptPolicy, Tally, tally
-from coins_agents.llm.providers import rate_limit as gate
 from coins_env import CoinsError
 from tests.agents.model_server import ROUTES, VALID, ModelServer, Status
 from tests.agents.prompting import beats, failures_of, orders_of, play_prompt, view_of
@@ -112,11 +111,9 @@ def test_a_hosted_seat_falls_back_rather_than_pass_its_cap():
     assert (count.own, count.fallbacks, len(server.requests)) == (3, 2, 3)
 
 
-def test_a_local_game_waits_for_its_cap(monkeypatch):
-    monkeypatch.setattr(gate, "MINUTE", 0.2)
-    start = time.monotonic()
+def test_a_local_game_waits_for_its_cap(short_pauses):
     assert tally(play_prompt(5, model=lambda *_: VALID, requests_per_minute=2), 0).own == 5
-    assert time.monotonic() - start >= 0.4
+    assert 60 < short_pauses.skipped <= 120
 
 
 def test_games_on_threads_share_one_cap_on_requests_in_flight(tmp_path):
@@ -215,3 +212,43 @@ def test_a_subclass_does_not_inherit_an_identity():
     options = ModelOptions(model="openai:m")
     assert PromptPolicy("Go.", options).identity
     assert Contrary("Go.", options).identity is None
+
+
+def test_an_identity_follows_what_bears_on_play():
+    def identity(spec="llm:sheriff", **options):
+        return load_policy(spec, model="openai:m", **options).identity
+
+    assert identity() == identity(request_timeout=1, base_url="http://127.0.0.1:9", price="1,2")
+    others = identity("llm:neighbour"), identity(lenient=True), identity(max_tokens=9)
+    assert len({identity(), *others}) == 4
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("strategy", " Rob them.\r\n"),
+        ("options", ModelOptions(identity="v2", temperature=1, framing="compact")),
+        ("function", lambda system, user: '{"intent": "guard"}'),
+        ("hosted", True),
+    ],
+)
+def test_a_policy_with_an_assigned_field_equals_one_that_was_made_with_it(field, value):
+    fields = {"strategy": "Be honest.", "options": ModelOptions(identity="v1")}
+    fields["function"] = lambda system, user: '<think>Hm.</think>{"intent": "hold"}'
+    assigned, made = PromptPolicy(**fields), PromptPolicy(**fields | {field: value})
+    setattr(assigned, field, value)
+    assert (assigned.facts, assigned.identity) == (made.facts, made.identity)
+    orders = [policy(view_of(1))[0] for policy in (assigned, made)]
+    assert len({(order.intent, *order.extra) for order in orders}) == 1
+
+
+def test_a_bad_assignment_changes_nothing_and_a_good_one_ends_a_given_identity():
+    policy = PromptPolicy("Be honest.", function=lambda *_: VALID)
+    policy.identity = "honest-v1"
+    for field, value in {"strategy": "", "options": {"lenient": True}, "framing": "no"}.items():
+        with pytest.raises(CoinsError):
+            setattr(policy, field, value)
+    policy.headers = {"X-Trace": "1"}
+    assert (policy.strategy, policy.identity) == ("Be honest.", "honest-v1")
+    policy.strategy = "Rob them."
+    assert policy.identity is None

@@ -7,7 +7,7 @@ from concurrent.futures import CancelledError
 import pytest
 
 from coins_agents import background, load_policy, play
-from coins_agents.llm import ModelOptions, PromptPolicy, client, tally
+from coins_agents.llm import ModelOptions, PromptPolicy, tally
 from coins_agents.llm.options import ModelKeywords
 from coins_agents.llm.providers.http import http_failure
 from coins_agents.llm.spending.prices import money
@@ -114,9 +114,8 @@ def test_a_form_that_the_server_refuses_is_given_up_for_good(route, word, compla
 
 
 @every_route
-def test_one_game_sits_out_a_quota_that_names_no_wait(route, monkeypatch):
+def test_one_game_sits_out_a_quota_that_names_no_wait(route):
     assert failures([Status(429)] * 4, route) == ["throttled"] * 4 + [None]
-    monkeypatch.setattr(client, "PATIENCE", 0.02)
     with pytest.raises(CoinsError, match=r"429.*--requests-per-minute.*--patience"):
         failures([Status(429)] * 999, route)
 

@@ -19,12 +19,19 @@ from tests.benchmarks.paid import Model
 STANDARD = Config()
 
 
-def test_the_better_of_planner_and_ppo_is_reported(coins, monkeypatch, no_pages):
+def test_the_better_of_planner_and_ppo_is_reported(coins, monkeypatch):
     import coins_training
 
     monkeypatch.setattr(coins_training, "best_response", lambda *_: load_policy("honest"))
-    monkeypatch.setattr(best_response, "MOST_SEEDS", 4)
-    command = ["profile", "honest", "--episodes", 2, "--best-response", "--set", "max_beats=12"]
+    # What a policy declares sets the size of the search, so this one gets only a few seeds.
+    Path("slow_honest.py").write_text(
+        "from coins_env.baselines import Scripted, honest\n"
+        "policy = Scripted(honest, 'slow')\n"
+        "object.__setattr__(policy, 'microseconds', 500)"
+    )
+    monkeypatch.syspath_prepend(Path.cwd())
+    command = ["profile", "py:slow_honest:policy", "--episodes", 2, "--best-response"]
+    command += ["--set", "max_beats=12"]
     assert "lower bound" in " ".join(coins(*command, "--out", "p").out.split())
     found = json.loads(Path("p/profile.json").read_text())["best_response"]
     assert found["method"] == "planner" and found["exploited"] and found["clone"] is None

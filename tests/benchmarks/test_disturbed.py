@@ -11,13 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from coins_agents.llm import client
 from coins_benchmarks import run_tournament
 from tests.agents.model_server import HANG_UP, VALID, ModelServer, Status
 from tests.benchmarks.paid import SHORT, Model, by_prompt
 from tests.benchmarks.rows import sorted_rows
 
-pytestmark = pytest.mark.usefixtures("no_pages")
+pytestmark = pytest.mark.usefixtures("short_pauses")
 IN_FLIGHT = 3
 FAILURES = {"outage": [Status(503), Status(500), HANG_UP], "storm": [Status(429)]}
 
@@ -64,15 +63,13 @@ def disturb(kind, chance, service, coins, command):
     return IN_FLIGHT
 
 
-def check_schedule(coins, monkeypatch, model, kinds, chance, episodes):
-    for pause in ("FIRST_PAUSE", "QUOTA_PAUSE"):
-        monkeypatch.setattr(client, pause, 0.001)
+def check_schedule(coins, model, kinds, chance, episodes):
     service = Service()
     with ModelServer(service) as server:
         url = server.url + "/v1" * (model == "openai")
         command = ["tournament", "llm:neighbour", "--against", "greedy,honest", "--seed", 3]
         command += ["--set", "min_beats=3", "--set", "max_beats=3", "--max-in-flight", IN_FLIGHT]
-        command += ["--model", f"{model}:stand-in", "--base-url", url]
+        command += ["--model", f"{model}:stand-in", "--base-url", url, "--no-adjusted"]
         assert coins(*command, "--episodes", episodes * len(kinds), "--out", "calm").code == 0
         needed, service.answered, lost = service.answered, Counter(), 0
         for step, kind in enumerate(kinds, 1):  # it grows, so that each trouble finds work
@@ -90,17 +87,17 @@ def check_schedule(coins, monkeypatch, model, kinds, chance, episodes):
     ("model", "kinds"),
     [("openai", ["outage", "kill", "storm"]), ("bedrock", ["storm", "full disk", "outage"])],
 )
-def test_a_short_schedule_of_troubles(coins, monkeypatch, model, kinds):
-    check_schedule(coins, monkeypatch, model, kinds, random.Random(1), episodes=1)
+def test_a_short_schedule_of_troubles(coins, model, kinds):
+    check_schedule(coins, model, kinds, random.Random(1), episodes=1)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("model", ["openai", "bedrock"])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_long_schedule_of_troubles(coins, monkeypatch, model, seed):
+def test_a_long_schedule_of_troubles(coins, model, seed):
     chance = random.Random(seed)
     kinds = chance.sample(2 * [*FAILURES, "kill", "full disk"], 8)
-    check_schedule(coins, monkeypatch, model, kinds, chance, episodes=1)
+    check_schedule(coins, model, kinds, chance, episodes=1)
 
 
 def test_ctrl_c_stops_the_spending_in_a_process_that_lives_on(tmp_path):
@@ -113,7 +110,7 @@ def test_ctrl_c_stops_the_spending_in_a_process_that_lives_on(tmp_path):
         return VALID
 
     model, before = Model(interrupt), set(threading.enumerate())
-    settings = {"against": ["greedy"], "out": tmp_path, "episodes": 4, **SHORT}
+    settings = {"against": ["greedy"], "out": tmp_path, "episodes": 4, "adjusted": False, **SHORT}
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

@@ -11,8 +11,10 @@ from coins_agents import load_policy, play
 from coins_agents.llm import ModelOptions, PromptPolicy, TextEnv
 from coins_benchmarks import run_tournament
 from coins_benchmarks.export import export_teacher, export_tournament
-from coins_env import CoinsError
+from coins_env import CoinsError, View
+from tests.agents.model_server import ModelServer
 from tests.agents.prompting import beats, orders_of
+from tests.benchmarks.paid import Model, wilful
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -142,3 +144,43 @@ def test_bad_input_gets_one_line(coins, tmp_path, arguments, message):
     assert (result.code, result.err.count("\n")) == (1, 1)
     assert message in result.err
     assert (tmp_path / "framing.toml").read_text() == "Mine."
+
+
+def as_wrapper(prompt):
+    return lambda seen: vars(prompt(View.from_json(seen))[0])
+
+
+@pytest.mark.parametrize("wrap", [lambda prompt: prompt, as_wrapper], ids=["prompt", "wrapper"])
+def test_a_models_export_keeps_its_replies_through_a_limit_and_a_failure(tmp_path, wrap):
+    def export(model, out=tmp_path / "rows", **limits):
+        teacher = wrap(model.prompt(patience=0))
+        return export_teacher(teacher, out, opponents="greedy", seeds=[8, 4], **beats(3), **limits)
+
+    def failing(user):
+        assert len(second.asked) <= 3
+        return wilful(user)
+
+    first, second, third, undisturbed = Model(), Model(failing), Model(), Model()
+    assert export(first, max_requests=4) == {"train": 0, "test": 0, "fallbacks": 0}
+    with pytest.raises(CoinsError, match="run it again"):
+        export(second)
+    assert (len(first.asked), rows_of(tmp_path / "rows")) == (4, [])
+    assert export(third) == export(undisturbed, tmp_path / "calm")
+    assert rows_of(tmp_path / "rows") == rows_of(tmp_path / "calm")
+    assert len(third.asked) < len(undisturbed.asked) - 4
+
+
+def test_the_export_command_quotes_and_keeps_to_a_limit(coins):
+    with ModelServer() as server:
+        command = ["export", "llm:sheriff", "--against", "grim", "--episodes", 1, "--out", "rows"]
+        command += [*server.flags(), "--price", "1,5"]
+        quote = coins(*command, "--max-cost", 0)
+        assert "Expect up to" in quote.err and (quote.code, quote.out, server.requests) == (
+            0,
+            "",
+            [],
+        )
+        assert "Wrote" in coins(*command).out
+        asked = len(server.requests)
+        assert "Wrote" in coins(*command, "--max-requests", 0).out
+    assert len(server.requests) == asked == len(rows_of("rows"))

@@ -9,16 +9,19 @@ import pytest
 from coins_agents import play_many
 from coins_benchmarks import run_tournament, tournament_replay, tournament_transcript
 from coins_benchmarks.storage.folder import StudyFolder
-from coins_env import CoinsError
+from coins_benchmarks.storage.game_files import PlayerKey
+from coins_env import CoinsError, Config
 from tests.benchmarks.paid import SHORT, Model
 from tests.benchmarks.rows import sorted_rows
 
-pytestmark = pytest.mark.usefixtures("no_pages", "coins")
+pytestmark = pytest.mark.usefixtures("coins")
 
 
 def study(model, out="t", **more):
     field = [model.prompt(), "grim"]
-    return run_tournament(field, against=["greedy"], out=out, **{"episodes": 2, **SHORT, **more})
+    return run_tournament(
+        field, against=["greedy"], out=out, **{"episodes": 2, "adjusted": False, **SHORT, **more}
+    )
 
 
 def halve(file):
@@ -110,7 +113,7 @@ def test_a_folder_gives_every_game_and_says_who_played():
     assert len(list(folder.games())) == 8
     for game in folder.games(["grim"]):
         played = play_many(*game.names, seeds=[game.seed], config=game.config)
-        assert (game.outcome().scores == played.scores).all()
+        assert game.replay()["results"]["scores"] == played.scores[0].tolist()
     assert all(game.transcript() for game in folder.games(["neighbour"]))
 
 
@@ -120,3 +123,21 @@ def test_the_stored_sample_of_this_format_opens_and_buys_nothing():
     assert tournament_transcript("t", "neighbour", "greedy", 1)[0]["reply"]
     study(model)
     assert (sorted_rows("t"), model.asked) == (rows, [])
+
+
+class NextVersionsConfig(Config):
+    """A config with one more field, as a later version might have."""
+
+    wind = 0
+
+    def to_json(self):
+        return super().to_json() | {"wind": self.wind}
+
+
+def test_a_config_field_that_is_added_later_orphans_nothing_while_it_has_its_default():
+    breezy = NextVersionsConfig()
+    object.__setattr__(breezy, "wind", 1)
+    today, same, other = (
+        PlayerKey.of("a", "v1", c) for c in (Config(), NextVersionsConfig(), breezy)
+    )
+    assert today == same != other

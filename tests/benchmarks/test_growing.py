@@ -15,7 +15,7 @@ from tests.agents.model_server import VALID
 from tests.benchmarks.paid import SHORT, Model, beat_of
 from tests.benchmarks.rows import read_rows, sorted_rows
 
-pytestmark = pytest.mark.usefixtures("no_pages", "coins")
+pytestmark = pytest.mark.usefixtures("coins")
 
 
 def study(policies, against=("greedy",), out="t", episodes=2, **more):

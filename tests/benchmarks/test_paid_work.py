@@ -9,13 +9,13 @@ import pytest
 from coins_agents import load_policy
 from coins_benchmarks import run_tournament, tournament_transcript
 from coins_benchmarks.storage.folder import StudyFolder
-from coins_benchmarks.study import jobs as progress
-from coins_env import read_replay, verify_replay
+from coins_env import observing, read_replay, verify_replay
+from coins_env.support.observer import TerminalObserver
 from tests.agents.model_server import INPUT_TOKENS, VALID, ModelServer, Status, Thought
 from tests.benchmarks.rows import read_rows
 
 # Eight games of three beats.
-CUP = ["tournament", "llm:mine.txt", "--against", "greedy", "--episodes", "4"]
+CUP = ["tournament", "llm:mine.txt", "--against", "greedy", "--episodes", "4", "--no-adjusted"]
 CUP += ["--set", "min_beats=3", "--set", "max_beats=3"]
 PRICE, EACH = ("--price", "1000,10000"), 0.2  # dollars a reply, at the stand-in's token counts
 
@@ -39,22 +39,21 @@ def test_max_requests_is_never_passed_and_goes_on_whole_seeds(coins, reply):
         assert len(server.requests) == 24 * (1 if reply == VALID else 2)
 
 
-def test_dollars_are_shown_before_during_and_after(coins, monkeypatch, no_pages):
-    monkeypatch.setattr(progress, "_LOG_SECONDS", 0)
-    with ModelServer() as server:
+def test_dollars_are_shown_before_during_and_after(coins):
+    with ModelServer() as server, observing(TerminalObserver(line_seconds=0)):
         command = (*CUP, *server.flags(), *PRICE, "--out", "t")
         quote = coins(*command, "--max-requests", 0)
         assert (quote.code, server.requests) == (0, [])
         assert re.search(r"Expect up to 24 model requests, about \$\d+\.\d\d", quote.err)
         done, grown = coins(*command), coins(*command, "--episodes", 5)
-    assert "8 of 8 games. 24 requests, $4.80" in done.err
+    assert "Games: 8 of 8. 24 requests, $4.80" in done.err
     assert "Bought 24 replies in 24 requests, for $4.80: 2,400 tokens in and 240 out" in done.err
     assert "for $1.20" in grown.err and "in the folder have cost $6.00" in grown.err
     assert {row["dollars_0"] or row["dollars_1"] for row in read_rows("t")} == {"0.6"}
 
 
 @pytest.mark.parametrize("command", [CUP, ["profile", "llm:mine.txt"]])
-def test_max_cost_is_never_passed(coins, no_pages, command):
+def test_max_cost_is_never_passed(coins, command):
     with ModelServer() as server:
         flags = (*server.flags(), "--max-tokens", 10, "--out", "t")
         assert "--price" in coins(*command, *flags, "--max-cost", 7).err
@@ -64,7 +63,7 @@ def test_max_cost_is_never_passed(coins, no_pages, command):
     assert 0 < len(server.requests) * EACH <= 7
 
 
-def test_a_games_transcript_and_replay_need_no_server(coins, no_pages):
+def test_a_games_transcript_and_replay_need_no_server(coins):
     with ModelServer(["prose", Thought("Hmm.")]) as server:
         coins(*CUP, *server.flags(), "--out", "t", "--episodes", 1, "--max-in-flight", 1)
     game = ("replay", "t", "mine", "greedy", "--seed", 0)

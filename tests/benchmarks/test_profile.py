@@ -13,8 +13,6 @@ from coins_env.baselines import Scripted
 from tests.agents.model_server import ModelServer
 from tests.reference import digest
 
-pytestmark = pytest.mark.usefixtures("no_pages")
-
 
 @pytest.mark.parametrize(
     ("name", "answers"),

@@ -11,7 +11,7 @@ from tests.benchmarks.paid import SHORT, Model
 from tests.benchmarks.test_upgrade import answer, unpack
 from tests.released import scenes
 
-pytestmark = pytest.mark.usefixtures("no_pages", "coins")
+pytestmark = pytest.mark.usefixtures("coins")
 
 
 def files():
@@ -19,7 +19,9 @@ def files():
 
 
 def study(prompt, episodes=1, **more):
-    return run_tournament([prompt], against=["greedy"], out="t", episodes=episodes, **SHORT, **more)
+    return run_tournament(
+        [prompt], against=["greedy"], out="t", episodes=episodes, adjusted=False, **SHORT, **more
+    )
 
 
 def test_a_quote_and_a_failure_at_once_leave_the_results_as_they_were(capsys):

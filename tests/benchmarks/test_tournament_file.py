@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from coins_benchmarks import run_tournament
-from coins_benchmarks.study.settings import read_tournament
-from coins_env import CoinsError
+from coins_env import CoinsError, Config
 from coins_env.baselines import BASELINES
 from tests.agents.model_server import ModelServer
 
@@ -137,7 +136,7 @@ def guardian(seen):
     return "guard"
 
 
-def test_a_file_crosses_prompts_with_models_and_the_lists_may_grow(coins, monkeypatch, no_pages):
+def test_a_file_crosses_prompts_with_models_and_the_lists_may_grow(coins, monkeypatch):
     monkeypatch.setenv("LARGE_KEY", "large-secret")
     with ModelServer() as server:
         for more in ("", LARGE):
@@ -156,7 +155,28 @@ def test_a_file_crosses_prompts_with_models_and_the_lists_may_grow(coins, monkey
 
 def test_an_entrant_may_be_a_panel_and_no_name_is_too_long_to_refuse(tmp_path):
     (file := tmp_path / "panel.toml").write_text('[[entrant]]\npolicy = "baselines"')
-    assert [each.name for each in read_tournament(file, {})["policies"]] == list(BASELINES)
+    summary = run_tournament(file, out=tmp_path / "t", episodes=1)
+    assert sorted(summary["opponents"]) == sorted(BASELINES)
     file.write_text(f'[[entrant]]\npolicy = "llm:{"a" * 5000}"')
     with pytest.raises(CoinsError, match="too long"):
-        read_tournament(file, {})
+        run_tournament(file, out=tmp_path / "t")
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, Config("scarce", theft_penalty=4)),
+        ({"config": Config(theft_penalty=5)}, Config(theft_penalty=5)),
+        ({"config": Config("harsh"), "coin_cap": 9}, Config("harsh", coin_cap=9)),
+        ({"variant": "short-fuse"}, Config("short-fuse", theft_penalty=4)),
+        ({"theft_penalty": 0}, Config("scarce", theft_penalty=0)),
+    ],
+)
+def test_what_is_passed_wins_over_the_file(tmp_path, given, expected):
+    (file := tmp_path / "cup.toml").write_text(
+        'episodes = 9\nseed = 5\nadjusted = true\nvariant = "scarce"\n'
+        '[config]\ntheft_penalty = 4\n[[entrant]]\npolicy = "greedy"'
+    )
+    summary = run_tournament(file, out=tmp_path / "t", episodes=1, seed=0, adjusted=False, **given)
+    assert (summary["variant"], summary["config"]) == (expected.variant, expected.to_json())
+    assert (summary["seeds"], summary["first_seed"], summary["adjustment"]) == (1, 0, None)

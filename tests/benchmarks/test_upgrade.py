@@ -9,14 +9,13 @@ import pytest
 
 from coins_agents.llm import ModelOptions, PromptPolicy
 from coins_benchmarks import profile_policy, run_tournament, tournament_replay
-from coins_benchmarks.storage import opening as claim
 from coins_env import CoinsError, Policy
 from tests.agents.model_server import ModelServer
 from tests.benchmarks.paid import Model
 from tests.benchmarks.rows import read_rows, sorted_rows
 from tests.released import scenes
 
-pytestmark = pytest.mark.usefixtures("no_pages", "coins")
+pytestmark = pytest.mark.usefixtures("coins")
 SETTINGS = {"min_beats": 3, "max_beats": 5, "end_chance_permille": 400}
 
 
@@ -66,17 +65,17 @@ def test_an_upgrade_that_dies_at_any_write_loses_nothing(coins, monkeypatch, wri
     unpack("half-paid")
     before = {file: file.read_bytes() for file in Path("out/games").iterdir()}
     paid = [row for row in sorted_rows("out") if row["seed"] == "5"]
-    write, written = claim.write_text, []
+    replace, written = Path.replace, []
 
     def dying(*arguments):
         if len(written) == writes:
             raise KeyboardInterrupt
-        written.append(write(*arguments))
+        written.append(replace(*arguments))
 
     with ModelServer(answer) as server:
         command = (*scenes.HALF_PAID, "--episodes", 1, *server.flags())
         with monkeypatch.context() as patch:
-            patch.setattr(claim, "write_text", dying)
+            patch.setattr(Path, "replace", dying)
             assert coins(*command).code
         assert (coins(*command).code, server.requests) == (0, [])
     assert all(file.read_bytes() == data for file, data in before.items())

@@ -1,16 +1,26 @@
-"""Who really decided: a seat's decisions, counted from the replay."""
+"""Counting who made a seat's decisions, the model or the fallback, and what they cost."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, TypedDict
 
 from coins_env.replays.replay import Replay
 
 
+class Decision(TypedDict):
+    """One decision that was put to a model, as a study stores it."""
+
+    policy: str
+    seat: int
+    beat: int
+    source: str
+    attempts: list[dict[str, Any]]  # as in an `order` event, each with its `key` and `problem`
+
+
 @dataclass(frozen=True)
 class Tally:
-    """Counts only the decisions that were put to a model. Tallies add up: `sum(many, Tally())`."""
+    """Counts of the decisions that were put to a model. Tallies add up: `sum(many, Tally())`."""
 
     first_try: int = 0
     retried: int = 0  # valid on the second try
@@ -27,7 +37,7 @@ class Tally:
 
     @classmethod
     def of(cls, decisions: Iterable[Mapping[str, Any]]) -> "Tally":
-        """The tally of `order` events, or of anything else with their `source` and `attempts`."""
+        """Return the tally of `order` events, or of anything with their `source` and `attempts`."""
         orders = list(decisions)
         sources = Counter(order["source"] for order in orders)
         attempts = [attempt for order in orders for attempt in order.get("attempts", ())]
@@ -53,7 +63,7 @@ class Tally:
 
     @property
     def decisions(self) -> int:
-        """All that were put to the model, fallbacks included."""
+        """The decisions that were put to the model, fallbacks included."""
         return self.own + self.fallbacks
 
     def __add__(self, other: "Tally") -> "Tally":
@@ -61,7 +71,7 @@ class Tally:
 
 
 def tally(replay: Replay, seat: int) -> Tally:
-    """Who made that seat's decisions, and at what cost.
+    """Count who made a seat's decisions in a replay, and what they cost.
 
     The original game's replays have no `attempts`, so they give the first three counts alone.
     """

@@ -1,42 +1,60 @@
-"""Where requests leave: within the server's limits and the run's budget, and again if need be."""
+"""Sending a request: within the server's limits and the run's budget, and again if need be."""
 
 import random
 import threading
 import time
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from itertools import count
+from typing import NamedTuple
 
 from coins_agents import background
+from coins_agents.llm.failures import FailureHandler, unusable_model
 from coins_agents.llm.options import ModelOptions
 from coins_agents.llm.providers.provider import (
     AttemptError,
-    Backend,
     Completion,
-    FunctionBackend,
+    FunctionProvider,
     ModelFunction,
+    Provider,
     RephraseError,
     read_key,
     without_keys,
 )
-from coins_agents.llm.providers.rate_limit import GLANCE_SECONDS, gate_for, log
-from coins_agents.llm.spending.budget import Ledger
+from coins_agents.llm.providers.rate_limit import POLL_SECONDS, current_clock, limiter_for
+from coins_agents.llm.spending.budget import Budget
 from coins_agents.llm.spending.prices import Price, price_of
+from coins_agents.llm.spending.store import Question
 from coins_agents.llm.text.framing import Framing
 from coins_agents.llm.text.prompt import Prompt
+from coins_agents.llm.turn import Attempt
 from coins_env import CoinsError
 from coins_env.support.errors import require_extra
-from coins_env.support.text import printable
+from coins_env.support.observer import observer
 
-PATIENCE = 120.0  # seconds, unless the options say otherwise: a quota by the minute is back by then
+# All in seconds.
+PATIENCE = 120.0  # unless the options say otherwise: a quota by the minute is back by then
 SETUP_PATIENCE = 10.0  # for a failure that more likely comes from the setup than from an outage
-FIRST_PAUSE, LONGEST_PAUSE = 0.5, 20.0
+FIRST_PAUSE = 0.5
+LONGEST_PAUSE = 20.0
 QUOTA_PAUSE = 1.0  # for everyone on that server, after a 429 that names no wait
+_ADVICE = {
+    "timeout": "A slow model needs a longer --request-timeout.",
+    "throttled": "The quota may be spent: try again later, or set --requests-per-minute.",
+}
 _jitter = random.Random()  # the shared generator may be a user's seeded one
 
 
-class Client:
-    """One model. It connects at its first request, unless `connect` is called before."""
+class Request(NamedTuple):
+    """What a prompt policy wants answered."""
+
+    question: Question
+    luck: float  # of the decision, for a model in this process that draws its intent
+    on_retry: Callable[[Attempt], None]  # is given each failure of the service that is waited out
+    is_reusable: bool  # by a later process: false for a model function with no identity
+
+
+class ModelClient:
+    """Sends the requests for one model. It connects at the first, or when `connect` is called."""
 
     def __init__(
         self,
@@ -44,180 +62,212 @@ class Client:
         framing: Framing,
         function: ModelFunction | None,
         headers: Mapping[str, str],
-        hosted: bool,
+        failures: FailureHandler,
     ) -> None:
-        self.name = options.model or "the model function"
-        self.last_reply: float | None = None  # when, on the monotonic clock
-        self._options, self._function, self._headers = options, function, headers
-        self._framing, self._hosted = framing, hosted
-        self._patience = PATIENCE if options.patience is None else options.patience
-        self._backend: Backend | None = FunctionBackend(function) if function else None
-        self._lock, self._warned = threading.Lock(), False
+        self.options = options
+        self.framing = framing
+        self.function = function
+        self._headers = headers
+        self._failures = failures
+        self._clock = current_clock.get()
+        self._provider: Provider | None = FunctionProvider(function) if function else None
+        self._connecting = threading.Lock()
+        self._last_reply_time: float | None = None
+        self._has_warned = False  # of the outage that is being waited out
 
     @cached_property
     def price(self) -> Price | None:
-        return price_of(self._options)
+        """The model's price, or None if none is known."""
+        return price_of(self.options)
 
-    def connect(self) -> Backend:
-        with self._lock:
-            self._backend = self._backend or _connect(self._options, self._framing, self._headers)
-            return self._backend
+    def connect(self) -> Provider:
+        """Return the provider, which is made once. Raises CoinsError if keys are missing."""
+        with self._connecting:
+            if self._provider is None:
+                self._provider = _make_provider(self.options, self.framing, self._headers)
+            return self._provider
 
-    def complete(
-        self,
-        prompt: Prompt,
-        luck: float,
-        ledger: Ledger | None,
-        failed: Callable[[AttemptError], None],
-    ) -> Completion:
-        """The model's reply. `failed` is told of each failure of the service that is waited out.
+    def read(self, prompt: Prompt, reply: Completion) -> Attempt:
+        """Return the attempt that a reply of this model makes."""
+        return Attempt.read(prompt, reply, self.framing.intents, self.options.lenient)
 
-        Raises AttemptError for one that is not, and CoinsError when patience runs out.
+    def complete(self, request: Request, budget: Budget | None = None) -> Completion:
+        """Return the model's reply, waiting out failures of the service where that is wanted.
+
+        Raises AttemptError for a failure that is not waited out, and CoinsError when patience
+        runs out. With a `budget`, every failure is waited out.
         """
-        check = ledger.check_running if ledger else background.check_wanted
-        patient = bool(ledger) or self._options.patience is not None
-        since, failures = None, count()
+        check_running = budget.check_running if budget else background.check_wanted
+        failure_times: list[float] = []
         while True:
             try:
-                return self._request(prompt, luck, ledger, check)
+                self._failures.check_may_send()
+                return self._send_within_limits(request, budget, check_running)
             except RephraseError:
                 continue
             except AttemptError as error:
-                is_quota = error.failure == "throttled" and error.retry_after is None
-                if self._hosted or not (patient or (is_quota and not error.fatal)):
+                if not budget and not self._should_wait_out(error):
                     raise
-                failed(error)
-                since = since or time.monotonic()
-                resume = time.monotonic() + self._pause(error, since, next(failures))
-            while (left := resume - time.monotonic()) > 0:
-                check()
-                time.sleep(min(left, GLANCE_SECONDS))
+                request.on_retry(Attempt(request.question.prompt, error=error))
+                failure_times.append(self._clock.now())
+                retry_time = self._clock.now() + self._back_off(error, failure_times)
+            while (seconds_left := retry_time - self._clock.now()) > 0:
+                check_running()
+                self._clock.sleep(min(seconds_left, POLL_SECONDS))
 
-    def unusable(self, error: AttemptError) -> CoinsError:
-        stop = CoinsError(f"Cannot use {self.name}: {printable(error.explain())}")
-        stop.__cause__ = error.__cause__
-        return stop
+    def _should_wait_out(self, error: AttemptError) -> bool:
+        """Return whether a game outside a study waits after this failure, or loses a try to it."""
+        is_quota = error.failure == "throttled" and error.retry_after is None and not error.fatal
+        return self._failures.may_wait and (is_quota or self.options.patience is not None)
 
-    def _pause(self, error: AttemptError, since: float, failures: int) -> float:
-        """How long to wait after this failure, and `failures` others since that time."""
-        patience = self._patience
-        slow_or_misplaced = not self.last_reply and (error.fix or error.failure == "timeout")
-        if error.failure == "refused" or (slow_or_misplaced and self._options.patience is None):
-            patience = min(patience, SETUP_PATIENCE)
-        if error.failure == "throttled":  # a quota that lets others through is not spent
-            since = max(since, self.last_reply or since)
-        waited = time.monotonic() - since
+    def _patience_for(self, error: AttemptError) -> float:
+        """Return the seconds for which failures of this kind are waited out."""
+        given = self.options.patience
+        if error.failure == "refused":
+            return SETUP_PATIENCE if given is None else min(given, SETUP_PATIENCE)
+        if given is not None:
+            return given
+        suggests_setup = bool(error.fix) or error.failure == "timeout"
+        return SETUP_PATIENCE if suggests_setup and not self._last_reply_time else PATIENCE
+
+    def _back_off(self, error: AttemptError, failure_times: list[float]) -> float:
+        """Return the seconds to pause after a request's latest failure.
+
+        Raises CoinsError if the failure is fatal, or patience has run out.
+        """
+        patience = self._patience_for(error)
+        since = failure_times[0]
+        if error.failure == "throttled":  # a quota that lets other requests through is not spent
+            since = max(since, self._last_reply_time or since)
+        waited = self._clock.now() - since
         if error.fatal or waited + (error.retry_after or 0) >= patience:
-            advice = error.fix or _ADVICE.get(error.failure, "Try again later.")
-            gave_up = f" We gave up after {waited:.0f} s; --patience waits longer."
-            error.fix = advice if error.fatal or error.failure == "refused" else advice + gave_up
-            raise self.unusable(error)
-        if failures and not self._warned:
-            self._warned = True
-            log.warning("Waiting up to %g s for %s: %s.", patience, self.name, error.cause)
-        pause = min(FIRST_PAUSE * 2 ** min(failures, 20), LONGEST_PAUSE) * _jitter.uniform(0.5, 1)
+            error.fix = error.fix or _ADVICE.get(error.failure, "Try again later.")
+            if not error.fatal and error.failure != "refused":
+                error.fix += f" We gave up after {waited:.0f} s; --patience waits longer."
+            raise unusable_model(self.options, error)
+        retries = len(failure_times) - 1
+        if retries and not self._has_warned:
+            self._has_warned = True
+            model = self.options.label
+            observer().warning(f"Waiting up to {patience:g} s for {model}: {error.cause}.")
+        pause = min(FIRST_PAUSE * 2 ** min(retries, 20), LONGEST_PAUSE) * _jitter.uniform(0.5, 1)
         return min(pause, patience - waited)
 
-    def _request(
-        self, prompt: Prompt, luck: float, ledger: Ledger | None, check: Callable[[], None]
+    def _send_within_limits(
+        self, request: Request, budget: Budget | None, check_running: Callable[[], None]
     ) -> Completion:
-        options, backend = self._options, self.connect()
-        most = self._most_cost(prompt) if ledger and ledger.max_cost is not None else 0.0
+        """Send one request, as soon as the server's rate limits allow."""
+        options = self.options
         # Headers name a caller, such as one of Coworld's slots, whose limits are its own.
-        gate = gate_for((backend.server, frozenset(self._headers.items()), options.key_variable))
-        longest = options.request_timeout if self._hosted else max(self._patience, PATIENCE)
-        if not gate.enter(options.max_in_flight, options.requests_per_minute, longest, check):
-            cause = f"the rate limit allows no request for over {longest:g} s"
+        caller = (self.connect().server, frozenset(self._headers.items()), options.key_variable)
+        limiter = limiter_for(caller, self._clock)
+        max_wait = options.request_timeout
+        if self._failures.may_wait:
+            max_wait = max(options.patience or 0, PATIENCE)
+        limits = (options.max_in_flight, options.requests_per_minute)
+        if not limiter.acquire(*limits, max_wait, check_running):
+            cause = f"the rate limit allows no request for over {max_wait:g} s"
             fix = "The quota may be spent: try again later."
             raise AttemptError("throttled", cause, fix=fix, fatal=True, sent=False)
-        pause, cost, reserved = 0.0, most, False
+        pause = 0.0
         try:
-            if ledger:
-                ledger.reserve(most)
-                reserved = True
-            reply = self._send(partial(backend, prompt, luck))
-            cost = most if reply.dollars is None else reply.dollars
-            return reply
-        except RephraseError:
-            cost = 0.0
-            raise
+            return self._send_within_budget(request, budget) if budget else self._send(request)
         except AttemptError as error:
-            cost = most if error.maybe_billed else 0.0
-            unnamed = QUOTA_PAUSE if error.failure == "throttled" and not error.fatal else 0
-            pause = unnamed if error.retry_after is None else error.retry_after
+            if error.retry_after is not None:
+                pause = error.retry_after
+            elif error.failure == "throttled" and not error.fatal:
+                pause = QUOTA_PAUSE
             raise
         finally:
-            if ledger and reserved:
-                ledger.settle(most, cost)
-            gate.leave(pause)
+            limiter.release(pause)
 
-    def _most_cost(self, prompt: Prompt) -> float:
-        if not self.price:
-            raise CoinsError(
-                f"--max-cost needs a price for {self.name}, and none is known: give --price IN,OUT "
-                "in dollars a million tokens (in Python, price=), or 0,0 if it is free."
-            )
-        return self.price.at_most(prompt)
+    def _send_within_budget(self, request: Request, budget: Budget) -> Completion:
+        """Send one request, with the most that it can cost set aside until it is over."""
+        max_dollars = 0.0
+        if budget.max_cost is not None:
+            if not self.price:
+                raise CoinsError(
+                    f"--max-cost needs a price for {self.options.label}, and none is known: give "
+                    "--price IN,OUT in dollars a million tokens (in Python, price=), or 0,0 if it "
+                    "is free."
+                )
+            max_dollars = self.price.at_most(request.question.prompt)
+        budget.reserve(max_dollars)
+        cost: float | None = 0.0
+        try:
+            reply = self._send(request)
+            cost = reply.dollars
+            return reply
+        except AttemptError as error:
+            cost = None if error.maybe_billed else 0.0
+            raise
+        finally:
+            budget.settle(max_dollars, cost)
 
-    def _send(self, request: Callable[[], Completion]) -> Completion:
-        options, started = self._options, time.monotonic()
-        key = options.key_variable and read_key(options.key_variable)
+    def _send(self, request: Request) -> Completion:
+        """Send one request. The reply gets its latency and cost, and loses any quoted key."""
+        options = self.options
+        prompt = request.question.prompt
+        call = partial(self.connect(), prompt, request.luck)
+        key = read_key(options.key_variable) if options.key_variable else None
+        started = time.monotonic()
         try:
             # A model in this process cannot be hung up on, and how long it takes must not matter.
             is_local = options.service == "hf"
-            reply = request() if is_local else _within(options.request_timeout, request)
+            reply = call() if is_local else _call_with_timeout(call, options.request_timeout)
         except AttemptError as error:
             error.detail = without_keys(error.detail, key)
             error.latency_ms = round(1000 * (time.monotonic() - started))
             raise
-        self.last_reply, self._warned = time.monotonic(), False
-        return reply._replace(
+        self._last_reply_time = self._clock.now()
+        self._has_warned = False
+        reply = reply._replace(
             text=without_keys(reply.text, key),
             thinking=without_keys(reply.thinking, key),
             max_tokens=options.max_tokens,
             latency_ms=round(1000 * (time.monotonic() - started)),
             dollars=self.price.of(reply) if reply.input_tokens and self.price else None,
         )
+        self._failures.count_reply(self.read(prompt, reply))
+        return reply
 
 
-_ADVICE = {
-    "timeout": "A slow model needs a longer --request-timeout.",
-    "throttled": "The quota may be spent: try again later, or set --requests-per-minute.",
-}
+def _call_with_timeout(call: Callable[[], Completion], seconds: float) -> Completion:
+    """Call a provider on another thread, and give up after `seconds`.
 
-
-def _within(seconds: float, request: Callable[[], Completion]) -> Completion:
-    """The libraries' time-outs are per read, so only another thread can keep this one."""
+    The HTTP libraries' own time-outs are for each read, so a trickling reply would pass them.
+    """
     try:
-        return background.start(request).result(seconds)
+        return background.start(call).result(seconds)
     except TimeoutError:
         cause = f"no reply came within {seconds:g} s"
         raise AttemptError("timeout", cause, maybe_billed=True) from None
     except (AttemptError, RephraseError):
         raise
-    except Exception as error:  # a library's surprise must not end a hosted game
+    except Exception as error:  # a library's own fault must not end a hosted game
         cause = f"the client raised {type(error).__name__}"
         raise AttemptError("error", cause, str(error), maybe_billed=True) from error
 
 
-def _connect(options: ModelOptions, framing: Framing, headers: Mapping[str, str]) -> Backend:
+def _make_provider(options: ModelOptions, framing: Framing, headers: Mapping[str, str]) -> Provider:
+    """Return the provider for the model's service. Its libraries are imported only now."""
     if options.key_variable and not read_key(options.key_variable):
         raise CoinsError(f"Set {options.key_variable} to the key for {options.model}.")
     if options.service == "bedrock":
         require_extra("llm", "boto3", "genai_prices")
-        from coins_agents.llm.providers.bedrock import BedrockBackend
+        from coins_agents.llm.providers.bedrock import BedrockProvider
 
-        return BedrockBackend(options, headers)
+        return BedrockProvider(options, headers)
     if options.service == "openai":
         require_extra("llm", "httpx", "genai_prices")
-        from coins_agents.llm.providers.chat import ChatBackend
+        from coins_agents.llm.providers.chat import ChatProvider
 
-        return ChatBackend(options, headers, framing.intents)
+        return ChatProvider(options, headers, framing.intents)
     if options.service == "hf":
         require_extra("local", "torch", "transformers", "peft")
-        from coins_agents.llm.providers.local.provider import LocalBackend
+        from coins_agents.llm.providers.local.provider import LocalProvider
 
-        return LocalBackend(options, framing)
+        return LocalProvider(options, framing)
     raise CoinsError(
         "A prompt needs a model to play it: give --model bedrock:ID, --model openai:NAME "
         "with --base-url URL, or --model hf:NAME (in Python, model= and base_url=)."

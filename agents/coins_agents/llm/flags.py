@@ -11,7 +11,7 @@ from coins_agents.llm.options import MODEL_FORMS, ModelOptions
 
 
 def _flag(name: str, kind: Any, metavar: str | None, meaning: str) -> inspect.Parameter:
-    """A flag that is None unless given, so that the defaults live in ModelOptions alone."""
+    """Return the Typer parameter for a model option. It is None unless the flag is given."""
     default = ModelOptions.model_fields[name].default
     option = typer.Option(
         f"--{name.replace('_', '-')}",
@@ -47,7 +47,7 @@ _FLAGS = (
 
 
 def with_model_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a Typer command the flags. Those given arrive as its `**model_options`."""
+    """Add the model flags to a Typer command. Those given arrive as its `**model_options`."""
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:

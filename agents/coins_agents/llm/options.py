@@ -23,17 +23,18 @@ from coins_env.support.files import AnyPath
 
 _AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 MODEL_FORMS = "bedrock:ID, openai:NAME for any chat-completion server, or hf:NAME or hf:FOLDER"
-_MOST_EXTRA_CHARACTERS = 10_000
+_MAX_EXTRA_CHARACTERS = 10_000
 # With one of these replaced, a reply could not be read, or its cost not be bounded.
 _OWN_FIELDS = {"model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens"}
 # How a model is reached and paid for. These may change without changing a game.
-PLUMBING = frozenset(
+CONNECTION_OPTIONS = frozenset(
     {"base_url", "invoke_model", "key_variable", "price"}
     | {"request_timeout", "patience", "max_in_flight", "requests_per_minute"}
 )
 
 
 def _tidy_model(text: str) -> str:
+    """Return `service:name` with the service in lower case. Raises ValueError for another form."""
     service, _, name = (part.strip() for part in text.partition(":"))
     if service.lower() not in ("bedrock", "openai", "hf") or not name:
         raise ValueError(f"write {MODEL_FORMS}")
@@ -41,6 +42,7 @@ def _tidy_model(text: str) -> str:
 
 
 def tidy_url(text: str) -> str:
+    """Return a server's URL in its usual form. Raises ValueError if it could hold a secret."""
     try:
         url = AnyHttpUrl(text)
     except ValidationError:
@@ -50,43 +52,44 @@ def tidy_url(text: str) -> str:
     return str(url).rstrip("/")
 
 
-def _framing_name(given: object) -> object:
-    """A faulty framing is refused here, before anything is asked."""
+def _check_framing(given: object) -> object:
+    """Return a framing's name or path as text, once it is known to load."""
     if isinstance(given, str | PathLike):
         read_framing(given)
         return str(given).strip()
     return given
 
 
-def _variable_name(text: str) -> str:
+def _check_variable_name(text: str) -> str:
     if not re.fullmatch("[A-Z_][A-Z0-9_]{0,63}", text.strip()):
         raise ValueError("give the name of a variable, in capitals, and not the key itself")
     return text.strip()
 
 
-def _extra_fields(given: object) -> object:
-    """A table, or its JSON as a flag gives it."""
+def _parse_extra_body(given: object) -> object:
+    """Return the extra fields of a request, given as a dict or as JSON text."""
     try:
         text = given if isinstance(given, str) else json.dumps(given)
-        fields = json.loads(text[:_MOST_EXTRA_CHARACTERS])
+        fields = json.loads(text[:_MAX_EXTRA_CHARACTERS])
         json.dumps(fields, allow_nan=False)
     except (ValueError, TypeError, RecursionError):
         raise ValueError(
-            f"write a JSON object of at most {_MOST_EXTRA_CHARACTERS:,} characters"
+            f"write a JSON object of at most {_MAX_EXTRA_CHARACTERS:,} characters"
         ) from None
     if isinstance(fields, dict) and (own := sorted(_OWN_FIELDS & fields.keys())):
         raise ValueError(f"it may not set {own[0]}")
     return fields
 
 
-def _price_list(given: object) -> object:
+def _parse_price(given: object) -> object:
+    """Return the two or three rates of a price, given as a list or as text like "1,5"."""
     parts = given.replace("$", "").split(",") if isinstance(given, str) else given
     if not isinstance(parts, list | tuple) or len(parts) not in (2, 3):
         raise ValueError("give dollars a million tokens as IN,OUT or IN,OUT,CACHED, such as 1,5")
     return parts
 
 
-_Price = Annotated[tuple[Annotated[float, Field(ge=0, le=1e6)], ...], BeforeValidator(_price_list)]
+_Price = Annotated[tuple[Annotated[float, Field(ge=0, le=1e6)], ...], BeforeValidator(_parse_price)]
 
 
 class ModelKeywords(TypedDict, total=False):
@@ -113,11 +116,14 @@ class ModelKeywords(TypedDict, total=False):
 class ModelOptions(
     BaseModel, extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True
 ):
-    """Plain data: a table in a TOML file, or `load_policy(spec, **options.model_dump())`."""
+    """Which model plays a strategy, and how it is asked.
+
+    It is plain data: a table in a TOML file, or `load_policy(spec, **options.model_dump())`.
+    """
 
     model: Annotated[str, AfterValidator(_tidy_model)] | None = None
     # None is `standard`, unless the folder of an hf: model has a framing.toml.
-    framing: Annotated[str | None, BeforeValidator(_framing_name)] = None
+    framing: Annotated[str | None, BeforeValidator(_check_framing)] = None
     base_url: Annotated[str, AfterValidator(tidy_url)] | None = None
     lenient: bool = False
     reply_schema: Annotated[Literal["full", "intent"] | None, _AnyCase] = None
@@ -128,20 +134,21 @@ class ModelOptions(
     requests_per_minute: Annotated[int, Field(ge=1)] | None = None
     invoke_model: bool = False
     reasoning_effort: Annotated[str, Field(pattern="^[a-z]{1,16}$"), _AnyCase] | None = None
-    extra_body: Annotated[dict[str, JsonValue] | None, BeforeValidator(_extra_fields)] = None
-    key_variable: Annotated[str, AfterValidator(_variable_name)] | None = None
+    extra_body: Annotated[dict[str, JsonValue] | None, BeforeValidator(_parse_extra_body)] = None
+    key_variable: Annotated[str, AfterValidator(_check_variable_name)] | None = None
     patience: Annotated[float, Field(ge=0, le=7 * 86_400)] | None = None
     price: _Price | None = None  # dollars a million tokens: input, output, and cached input
     identity: Annotated[str, Field(min_length=1, max_length=200)] | None = None  # of the model
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> Self:
-        """Options as a user gave them. Raises CoinsError."""
+        """Check and return the options that a user gave. Raises CoinsError."""
         check_keys("model option", options, cls.model_fields)
         try:
             return cls.model_validate(options)
         except ValidationError as error:
-            if isinstance(cause := error.errors()[0].get("ctx", {}).get("error"), CoinsError):
+            cause = error.errors()[0].get("ctx", {}).get("error")
+            if isinstance(cause, CoinsError):
                 raise cause from None
             problem = first_problem(error).replace("Value error, ", "")
             raise CoinsError(f"Bad model option: {problem}.") from None
@@ -156,8 +163,14 @@ class ModelOptions(
         """What that service calls the model."""
         return (self.model or "").partition(":")[2]
 
+    @property
+    def label(self) -> str:
+        """What messages call the model."""
+        return self.model or "the model function"
+
     @model_validator(mode="after")
     def _check_service(self) -> Self:
+        """Refuse the options that the model's service does not take."""
         if self.reply_schema and self.service == "bedrock":
             raise ValueError("reply_schema is only for openai: models")
         if self.invoke_model and self.service in ("openai", "hf"):

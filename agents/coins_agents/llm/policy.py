@@ -1,32 +1,30 @@
 """The prompt policy: a written strategy, played by a model."""
 
+import secrets
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import partial
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 from coins_agents import background
 from coins_agents.llm import transcript
-from coins_agents.llm.attempt import Attempt
-from coins_agents.llm.client import Client
-from coins_agents.llm.context import Tab, tab_for
-from coins_agents.llm.options import PLUMBING, ModelOptions
-from coins_agents.llm.providers.http import SPEND_LIMIT
+from coins_agents.llm.client import ModelClient, Request
+from coins_agents.llm.context import ContextMatch, find_context
+from coins_agents.llm.failures import AlwaysFallBack, FailureHandler, StopOnBadSetup
+from coins_agents.llm.options import CONNECTION_OPTIONS, ModelOptions
 from coins_agents.llm.providers.local.folder import fingerprint, own_framing
-from coins_agents.llm.providers.provider import AttemptError, Completion, ModelFunction, token_of
-from coins_agents.llm.providers.rate_limit import log
-from coins_agents.llm.spending.budget import NotBought
-from coins_agents.llm.spending.store import digest
-from coins_agents.llm.text.framing import read_framing
-from coins_agents.llm.text.prompt import Observation
+from coins_agents.llm.providers.provider import AttemptError, ModelFunction
+from coins_agents.llm.spending.store import Question, digest
+from coins_agents.llm.text.framing import Framing, read_framing
 from coins_agents.llm.text.strategy import tidy_strategy
-from coins_agents.llm.turn import Turn, fallback
+from coins_agents.llm.turn import Attempt, Turn, fallback
 from coins_env import CoinsError, Order, Orders, Policy, View
 from coins_env.support.files import AnyPath, check_writable
-from coins_env.support.observer import observer
 
-# A run stops once this many new replies are cut off, if they are also this share of all.
-MANY_CUT_OFFS, CUT_OFF_SHARE = 4, 0.2
+# These decide how a reply is read or worded, and the stored reply is the same whatever they are.
+_NOT_IN_REPLY_KEYS = ("lenient", "max_tokens", "wording")
+_SETTINGS = ("strategy", "options", "function", "transcript", "headers", "hosted", "framing")
 
 
 @dataclass(eq=False)
@@ -34,11 +32,11 @@ class PromptPolicy(Policy):
     """A model playing a written strategy. Any number of threads may share one.
 
     A broken setup, such as a bad key or an unknown model, raises CoinsError. If the policy is
-    `hosted`, nothing raises: it falls back, and logs why.
+    `hosted`, nothing raises: it falls back, and reports why.
 
     Its `identity` follows from the strategy, the framing and the options that bear on play. A
     `function` cannot be told from an edited one, so it leaves the identity None unless
-    `options.identity` names it.
+    `options.identity` names it. Assigning a field renews the identity and the facts.
     """
 
     strategy: str = field(repr=False)
@@ -54,39 +52,48 @@ class PromptPolicy(Policy):
     waits = True
 
     def __post_init__(self) -> None:
-        self.strategy = tidy_strategy(self.strategy)
-        self.framing = read_framing(self.options.framing or own_framing(self.options) or "standard")
+        self._given_identity: str | None = None
         self._set_up()
 
-    def _set_up(self) -> None:
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Assign a field, and make anew all that follows from it. A bad value changes nothing."""
+        if name not in _SETTINGS or "_client" not in vars(self):
+            super().__setattr__(name, value)
+            return
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **{name: value})
+        del changed._client
+        changed._set_up(None if name == "options" else read_framing(changed.framing))
+        if changed._behaviour() != self._behaviour():
+            changed._given_identity = None  # it was a promise about the old behaviour
+        vars(self).update(vars(changed))
+
+    def _set_up(self, framing: Framing | None = None) -> None:
+        """Check the fields, and derive from them the framing, the facts and the client."""
+        options = self.options
+        if not isinstance(options, ModelOptions):
+            raise CoinsError(f"options must be ModelOptions, not {type(options).__name__}.")
         if self.transcript:
             check_writable(self.transcript)
-        # Defaults are left out, so that a new option changes no identity and no stored key.
-        self._playing = self.options.model_dump(
-            exclude={*PLUMBING, "framing"}, exclude_defaults=True
+        self.strategy = tidy_strategy(self.strategy)
+        self.framing = framing or read_framing(
+            options.framing or own_framing(options) or "standard"
         )
-        if (framing := self.framing) != read_framing("standard"):
-            self._playing["wording"] = digest(framing.system, framing.user, framing.hint)
-            self._playing["intents"] = framing.intents
-        if weights := fingerprint(self.options):
-            self._playing["weights"] = weights
-        self.facts = {"strategy": self.strategy, "model": self.options.model, **framing.facts()}
-        self._given_identity: str | None = None
-        self._function_token = token_of(self.function)
-        self._causes_logged: set[str] = set()
-        self._replies = self._cut_offs = 0
-        self._client = Client(self.options, self.framing, self.function, self.headers, self.hosted)
-        self._for_good: AttemptError | None = None  # after this, a hosted policy sends nothing
-        try:
-            if self.connect or self.hosted:
+        self.facts = {"strategy": self.strategy, "model": options.model, **self.framing.facts()}
+        self._play_settings = _play_settings(options, self.framing)
+        self._function_token = _token_of(self.function)
+        failures: FailureHandler = AlwaysFallBack() if self.hosted else StopOnBadSetup(options)
+        self._failures = failures
+        self._client = ModelClient(options, self.framing, self.function, self.headers, failures)
+        if self.connect or self.hosted:
+            try:
                 self._client.connect()
-        except CoinsError as error:
-            if not self.hosted:
-                raise
-            self._for_good = AttemptError(
-                "refused", "the model is not set up", fatal=True, sent=False
-            )
-            log.error("%s", error)
+            except CoinsError as error:
+                failures.handle_bad_setup(error)
+
+    def _behaviour(self) -> tuple[object, ...]:
+        """Return all that decides how this policy plays, for comparing."""
+        return self.strategy, self._play_settings, self.function
 
     @property
     def identity(self) -> str | None:
@@ -94,21 +101,20 @@ class PromptPolicy(Policy):
         is_subclass = type(self) is not PromptPolicy  # which may play otherwise
         if self._given_identity or is_subclass or (self.function and not self.options.identity):
             return self._given_identity
-        return f"prompt-v1-{digest(self.strategy, self._playing)}"
+        return f"prompt-v1-{digest(self.strategy, self._play_settings)}"
 
     @identity.setter
     def identity(self, given: str | None) -> None:
         self._given_identity = given
 
     def __getstate__(self) -> dict[str, Any]:
-        names = *(each.name for each in fields(self)), "framing", "_given_identity"
+        names = [*(each.name for each in fields(self)), "framing", "_given_identity"]
         return {name: getattr(self, name) for name in names}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Connect anew when first asked, with the keys of the process that this has arrived in."""
+        """Restore a pickled policy. It connects when first asked, with this process's keys."""
         vars(self).update(state, connect=False)
-        self._set_up()
-        self.identity = state["_given_identity"]
+        self._set_up(self.framing)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # it holds nothing of any game
@@ -118,109 +124,90 @@ class PromptPolicy(Policy):
         return Orders.of(background.for_each(decide, len(view), self.options.max_in_flight))
 
     def _decide(self, view: View, room: int) -> Order:
+        """Return the order for one room, and let the study know of any error."""
+        study = find_context(view, room)
         try:
-            turn = Turn(view, room, self.framing, self.strategy)
-        except CoinsError as error:  # a framing that fails only in this position
-            if not self.hosted:
-                raise
-            log.warning("%s", error)
+            return self._play_turn(Turn(view, room, self.framing, self.strategy), study)
+        except CoinsError as error:
+            if study:
+                study.context.error = study.context.error or error
+            self._failures.handle_error(error)
             return fallback(view, room)
-        seen, tab, ended = turn.seen, None if self.hosted else tab_for(view, room), []
 
-        def note(attempt: Attempt) -> None:
-            ended.append(attempt)
+    def _play_turn(self, turn: Turn, study: ContextMatch | None) -> Order:
+        """Ask the model until the turn is decided, and return its order."""
+        seen = turn.observation
+        attempts: list[Attempt] = []  # with the failures that were waited out
+
+        def record(attempt: Attempt) -> None:
+            attempts.append(attempt)
             if self.transcript:
-                place = self.name, seen["slot"], seen["beat"], len(ended)
+                place = (self.name, seen["slot"], seen["beat"], len(attempts))
                 transcript.append(self.transcript, place, attempt)
 
-        try:
-            while not turn.decided:
-                note(last := self._attempt(turn, tab, note))
-                turn.take(last)
-            if last.error:
-                self._give_up(seen, last)
-        except CoinsError as error:
-            if tab:
-                tab.call.stop = tab.call.stop or error
-            raise
+        while not turn.decided:
+            last = self._attempt(turn, study, record)
+            record(last)
+            turn.add(last)
+        if last.error:
+            where = f"{seen['alias']} fell back in beat {seen['beat']}"
+            self._failures.handle_fallback(where, last, last.error)
         # In a study, an outage that was waited out leaves no trace in the game.
-        attempts = [attempt for attempt in ended if attempt.completion or not tab]
-        order = turn.order(attempts, with_thinking=not self.hosted)
-        if tab:
-            tab.record(seen["slot"], seen["beat"], order.source, attempts)
+        order = turn.order(turn.tries if study else attempts, with_thinking=not self.hosted)
+        if study:
+            study.record(turn, order.source, turn.tries)
         return order
 
-    def _attempt(self, turn: Turn, tab: Tab | None, note: Callable[[Attempt], None]) -> Attempt:
-        prompt, seen = turn.prompt, turn.seen
-        if self._for_good:
-            return Attempt(prompt, error=self._for_good)
-        ledger = tab.call.meter.ledger if tab else None
-        read = partial(
-            Attempt.read, prompt, names=self.framing.intents, lenient=self.options.lenient
-        )
-
-        def buy() -> Completion:
-            self._check_cut_offs()
-            reply = self._client.complete(
-                prompt, turn.luck, ledger, lambda e: note(Attempt(prompt, error=e))
-            )
-            self._replies += 1
-            self._cut_offs += reply.cut_off and read(reply).is_cut_off
-            return reply
-
-        if not tab:
-            try:
-                return read(buy())
-            except AttemptError as error:
-                return Attempt(prompt, error=error)
-        question = tab.question(self._model_facts(), seen["slot"], seen["beat"], prompt)
-        if ledger and (order := tab.call.adopted):
-            adopted = Completion(self.framing.reply(order), latency_ms=order.latency_ms)
-            ledger.adopt(question, adopted)
-            return read(adopted)
-        limit = self.options.max_tokens
-        reply = (
-            ledger.reply(question, limit, buy if tab.call.meter.buy else None) if ledger else None
-        )
-        if reply is None:
-            dollars = self._client.price.estimate(prompt) if self._client.price else None
-            names = tab.call.meter.name, self._client.name
-            reusable = not self.function or bool(self.options.identity or self._given_identity)
-            raise NotBought(*names, seen["beat"], dollars, reusable, self.options.max_in_flight)
-        return read(reply, key=question.key)
+    def _attempt(
+        self, turn: Turn, study: ContextMatch | None, on_retry: Callable[[Attempt], None]
+    ) -> Attempt:
+        """Get one reply to the turn's prompt: from the study's source, or else from the model."""
+        question = study.question(turn, self._model_facts()) if study else Question(turn.prompt)
+        is_reusable = not self.function or bool(self.options.identity or self._given_identity)
+        request = Request(question, float(turn.view.luck[turn.room]), on_retry, is_reusable)
+        client = self._client
+        try:
+            reply = study.context.source(request, client) if study else client.complete(request)
+        except AttemptError as error:
+            return Attempt(turn.prompt, error=error)
+        attempt = client.read(turn.prompt, reply)
+        attempt.key = question.key
+        return attempt
 
     def _model_facts(self) -> dict[str, Any]:
-        """What shapes a reply, besides its prompt. One that ended in time fits any length limit."""
-        facts = {
-            k: v for k, v in self._playing.items() if k not in ("lenient", "max_tokens", "wording")
-        }
+        """Return what shapes a reply besides its prompt, for the reply's key in the store."""
+        facts = {k: v for k, v in self._play_settings.items() if k not in _NOT_IN_REPLY_KEYS}
         if self.function:
             facts.setdefault("identity", self.identity or self._function_token)
         return facts
 
-    def _check_cut_offs(self) -> None:
-        cut_offs, replies = self._cut_offs, self._replies
-        if not self.hosted and cut_offs >= max(MANY_CUT_OFFS, CUT_OFF_SHARE * replies):
-            self._replies = self._cut_offs = 0  # or a second run could never begin
-            raise CoinsError(
-                f"{cut_offs} of {replies} replies from {self._client.name} were cut off at "
-                f"{self.options.max_tokens} tokens, thinking included: raise --max-tokens "
-                "(in Python, max_tokens=), or lower --reasoning-effort."
-            )
 
-    def _give_up(self, seen: Observation, attempt: Attempt) -> None:
-        """Stop the game if the setup is at fault; otherwise log the fallback."""
-        where, error = f"{seen['alias']} fell back in beat {seen['beat']}", attempt.error
-        assert error
-        if self.hosted:
-            log.warning("%s: %s.", where, error.cause)
-            if error.fatal and SPEND_LIMIT in error.cause:  # it holds for the rest of the episode
-                self._for_good = replace(error, sent=False, latency_ms=0)
-        elif not attempt.completion and (
-            error.fatal or (error.fix and not self._client.last_reply)
-        ):
-            raise self._client.unusable(error)
-        elif error.cause not in self._causes_logged:  # the tally counts the rest
-            self._causes_logged.add(error.cause)
-            told = error if attempt.completion else replace(error, fix="")
-            observer().warning(f"{where}: {told.explain()}")
+def _play_settings(options: ModelOptions, framing: Framing) -> dict[str, Any]:
+    """Return the settings that bear on play.
+
+    Defaults are left out, so that a new option changes no identity and no stored key.
+    """
+    settings = options.model_dump(exclude={*CONNECTION_OPTIONS, "framing"}, exclude_defaults=True)
+    if framing != read_framing("standard"):
+        settings["wording"] = digest(framing.system, framing.user, framing.hint)
+        settings["intents"] = framing.intents
+    if weights := fingerprint(options):
+        settings["weights"] = weights
+    return settings
+
+
+_tokens: WeakKeyDictionary[object, dict[object, str]] = WeakKeyDictionary()
+
+
+def _token_of(function: ModelFunction | None) -> str:
+    """Return a random name that stays with this very function, or method, while it lives.
+
+    A notebook's autoreload edits a function by giving it new code, which gets a new name.
+    """
+    token = secrets.token_hex(16)
+    owner = getattr(function, "__self__", function)
+    version = (getattr(function, "__func__", None), getattr(function, "__code__", None))
+    try:
+        return _tokens.setdefault(owner, {}).setdefault(version, token)
+    except TypeError:  # it cannot be hashed, or weakly held
+        return token

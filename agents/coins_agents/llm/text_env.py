@@ -2,12 +2,11 @@
 
 from typing import Any, NotRequired, TypedDict, Unpack, cast
 
-from coins_agents.llm.attempt import Attempt
 from coins_agents.llm.providers.provider import Completion
 from coins_agents.llm.text.framing import read_framing
 from coins_agents.llm.text.prompt import Messages
 from coins_agents.llm.text.strategy import DEFAULT_STRATEGY, tidy_strategy
-from coins_agents.llm.turn import Turn
+from coins_agents.llm.turn import Attempt, Turn
 from coins_agents.specs import PolicyLike, load_without_model
 from coins_env import CoinsError, Config, ConfigFields, View
 from coins_env.config import configure
@@ -62,8 +61,11 @@ class TextEnv(Episodes):
         **fields: Unpack[ConfigFields],
     ) -> None:
         super().__init__(configure(variant=variant, config=config, **fields), render_mode, True)
-        self.opponent, self.strategy, self.framing = opponent, strategy, framing
-        self.seat, self.lenient = seat, lenient
+        self.opponent = opponent
+        self.strategy = strategy
+        self.framing = framing
+        self.seat = seat
+        self.lenient = lenient
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -73,8 +75,9 @@ class TextEnv(Episodes):
         A `seat`, `strategy` or `framing` that has been assigned takes effect here.
         """
         game = self._begin(seed)
-        self._playing = self.seat, self.framing, self.strategy
-        game.names[self.seat], game.names[1 - self.seat] = "prompt", self.opponent.name
+        self._playing = (self.seat, self.framing, self.strategy)
+        game.names[self.seat] = "prompt"
+        game.names[1 - self.seat] = self.opponent.name
         self._next_turn(game)
         return self._turn.prompt.messages(), cast(TextInfo, game.totals(self.seat))
 
@@ -84,15 +87,18 @@ class TextEnv(Episodes):
         A first invalid reply plays no beat: the messages ask again, and say what was wrong. After
         a second, the reciprocator's move is played.
         """
-        game, (seat, framing, _), turn = self._running(), self._playing, self._turn
+        game = self._running()
+        seat, framing, _ = self._playing
+        turn = self._turn
         if not isinstance(reply, str | None):
             raise CoinsError(f"step takes the reply's text, not {type(reply).__name__}.")
         attempt = Attempt.read(turn.prompt, Completion(reply or ""), framing.intents, self.lenient)
-        reward, played = 0.0, dict.fromkeys(["source", "intent"])
+        reward = 0.0
+        played = dict.fromkeys(["source", "intent"])
         # The opponent goes first, so that the step can be taken again if it raises.
         is_last_try = attempt.order or turn.tries
         theirs = game.consult(self.opponent, 1 - seat)[0] if is_last_try else None
-        turn.take(attempt)
+        turn.add(attempt)
         if theirs:
             mine = turn.order(turn.tries)
             reward = game.play([theirs, mine] if seat else [mine, theirs])[seat]
@@ -101,14 +107,14 @@ class TextEnv(Episodes):
         info = {
             **game.totals(seat),
             "valid": attempt.error is None,
-            "problem": attempt.error and attempt.error.cause,
+            "problem": attempt.error.cause if attempt.error else None,
             **played,
             **({"reason": game.reason} if game.over else {}),
         }
         return self._turn.prompt.messages(), reward, game.over, False, cast(TextInfo, info)
 
     def view(self) -> View:
-        """What the seat sees, as a policy would get it: for asking a teacher, say."""
+        """Return what the seat sees, as a policy would get it, for instance to ask a teacher."""
         return self._started().view(self._playing[0])
 
     def _next_turn(self, game: Game) -> None:

@@ -1,11 +1,13 @@
 """One decision by a model: ask, ask once more, and otherwise play the reciprocator's move."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-from coins_agents.llm.attempt import Attempt, thinking_of
+from coins_agents.llm.providers.provider import AttemptError, Completion
 from coins_agents.llm.text.framing import Framing
+from coins_agents.llm.text.prompt import Prompt
+from coins_agents.llm.text.reply import InvalidReplyError, parse_reply, split_thinking
 from coins_env import Order, View
 from coins_env.baselines import reciprocator
 from coins_env.support.text import well_formed
@@ -13,45 +15,132 @@ from coins_env.support.text import well_formed
 THINKING_LIMIT = 2000  # characters in an `order` event; a transcript has all of it
 
 
-class Turn:
-    """Put `prompt` to the model and `take` the attempt, until it is `decided`.
+@dataclass
+class Attempt:
+    """One request and how it ended: with an order, or with an error."""
 
-    The prompt policy and TextEnv differ only in where the reply comes from.
+    prompt: Prompt
+    order: Order | None = None
+    error: AttemptError | None = None
+    completion: Completion | None = None  # None if the service failed
+    key: str = ""  # of its reply in the store
+
+    @classmethod
+    def read(cls, prompt: Prompt, reply: Completion, names: Sequence[str], lenient: bool) -> Self:
+        """Return the attempt that a reply makes. `names` are the framing's for the intents."""
+        attempt = cls(prompt, completion=reply)
+        if reply.declined:
+            attempt.error = AttemptError("refused", "the model or its filter declined")
+            return attempt
+        # Text that was cut off may all be thinking, whose opening tag was in the chat template.
+        may_be_draft = reply.cut_off and not thinking_of(reply)
+        try:
+            attempt.order = parse_reply(reply.text, lenient and not may_be_draft, names)
+        except InvalidReplyError as error:
+            cut_off = AttemptError("invalid", "the reply was cut off", fix="Raise --max-tokens.")
+            attempt.error = cut_off if reply.cut_off else AttemptError("invalid", str(error))
+        return attempt
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether it has no order because the reply reached the length limit."""
+        return bool(self.error and self.completion and self.completion.cut_off)
+
+    @property
+    def is_worth_retrying(self) -> bool:
+        """Whether it failed in a way that a second try might not.
+
+        A model that spent all its tokens on thinking would do so again.
+        """
+        if self.completion and self.is_cut_off:
+            return bool(split_thinking(self.completion.text)[1].strip())
+        return bool(self.error and not self.error.fatal)
+
+    @property
+    def problem(self) -> str | None:
+        """The explanation of its error, or None if it has an order."""
+        return well_formed(self.error.explain()) if self.error else None
+
+    def to_json(self) -> dict[str, Any]:
+        """Return its entry in the `attempts` of an `order` event."""
+        reply = self.completion or Completion(latency_ms=self.error.latency_ms if self.error else 0)
+        entry: dict[str, Any] = {
+            "failure": self.error.failure if self.error else None,
+            "latencyMs": reply.latency_ms,
+            "inputTokens": reply.input_tokens,
+            "outputTokens": reply.output_tokens,
+        }
+        optional = {
+            "cachedTokens": reply.cached_tokens,
+            "reasoningTokens": reply.reasoning_tokens,
+            "cutOff": self.is_cut_off,
+        }
+        entry |= {name: value for name, value in optional.items() if value}
+        if reply.dollars is not None:
+            entry["dollars"] = reply.dollars
+        if self.error and not self.error.sent:
+            entry["sent"] = False
+        return entry
+
+
+class Turn:
+    """One decision in progress. Send `prompt` and `add` the attempt, until it is `decided`.
+
+    The prompt policy and TextEnv both use it, and differ only in where the reply comes from.
     """
 
     def __init__(self, view: View, room: int, framing: Framing, strategy: str) -> None:
-        self._view, self._room, self._framing, self._strategy = view, room, framing, strategy
-        self.seen, self.luck = view.to_json(room), float(view.luck[room])
-        self.prompt = framing.prompt(self.seen, strategy)
+        self.view = view
+        self.room = room
+        self._framing = framing
+        self._strategy = strategy
+        self.observation = view.to_json(room)
+        self.prompt = framing.prompt(self.observation, strategy)
         self.tries: list[Attempt] = []
 
     @property
     def decided(self) -> bool:
-        return bool(self.tries) and (len(self.tries) == 2 or not self.tries[0].deserves_another)
+        """Whether no further try is due."""
+        return bool(self.tries) and (len(self.tries) == 2 or not self.tries[0].is_worth_retrying)
 
-    def take(self, attempt: Attempt) -> None:
+    def add(self, attempt: Attempt) -> None:
+        """Record a try. After a first invalid reply, the prompt says what was wrong with it."""
         self.tries.append(attempt)
         if not self.decided and attempt.error and attempt.error.failure == "invalid":
-            self.prompt = self._framing.prompt(self.seen, self._strategy, attempt.error.cause)
+            problem = attempt.error.cause
+            self.prompt = self._framing.prompt(self.observation, self._strategy, problem)
 
     def order(self, attempts: Sequence[Attempt], with_thinking: bool = True) -> Order:
-        """`attempts` go into its event: the tries, and any failures that were waited out."""
-        last, entries = self.tries[-1], [attempt.to_json() for attempt in attempts]
+        """Return the order of the last try, or the fallback, with `attempts` listed in it.
+
+        `attempts` are the tries, and any failures of the service that were waited out.
+        """
+        last = self.tries[-1]
+        entries = [attempt.to_json() for attempt in attempts]
         extra: dict[str, Any] = {"attempts": entries}
         if self._framing.name != "standard":
             extra["framing"] = self._framing.name
         if with_thinking and last.completion and (thinking := thinking_of(last.completion)):
-            extra["thinking"] = _shortened(thinking)
-        order = last.order and replace(last.order, source="llm" if len(entries) == 1 else "retry")
-        order = order or fallback(self._view, self._room)
+            extra["thinking"] = _end_of_thinking(thinking)
+        if last.order:
+            order = replace(last.order, source="llm" if len(entries) == 1 else "retry")
+        else:
+            order = fallback(self.view, self.room)
         return replace(order, latency_ms=sum(each["latencyMs"] for each in entries), extra=extra)
 
 
 def fallback(view: View, room: int) -> Order:
+    """Return the reciprocator's order, which is played when a model gives none."""
     return Order(reciprocator(view)[room], "fallback")
 
 
-def _shortened(thinking: str) -> str:
-    """Its end is kept, since that is where a model makes up its mind."""
-    cut = thinking if len(thinking) <= THINKING_LIMIT else f"…{thinking[1 - THINKING_LIMIT :]}"
-    return well_formed(cut)
+def thinking_of(reply: Completion) -> str:
+    """Return a reply's thinking, whether it came in a field of its own or inside the text."""
+    return reply.thinking.strip() or split_thinking(reply.text)[0]
+
+
+def _end_of_thinking(thinking: str) -> str:
+    """Return the last THINKING_LIMIT characters, which is where a model makes up its mind."""
+    if len(thinking) > THINKING_LIMIT:
+        thinking = f"…{thinking[1 - THINKING_LIMIT :]}"
+    return well_formed(thinking)

@@ -7,17 +7,18 @@ from typing import Annotated, Any
 import typer
 
 from coins_agents.llm.flags import with_model_flags
+from coins_agents.llm.spending.budget import Budget
 from coins_benchmarks.cli import export as export_commands
 from coins_benchmarks.cli import review as review_commands
 from coins_benchmarks.cli import tables
-from coins_benchmarks.storage.folder import StudyFolder
+from coins_benchmarks.cli.flags import Adjusted, Episodes, MaxCost, MaxRequests, RepairOutages, Seed
 from coins_benchmarks.study.entrants import PANELS
-from coins_benchmarks.study.plan import DEFAULT_EPISODES, DEFAULT_PAID_EPISODES
-from coins_benchmarks.study.settings import load_spec, read_tournament
+from coins_benchmarks.study.settings import StudySettings, load_spec, read_study_file
 from coins_benchmarks.workflows.best_response import CLONE_REQUESTS
 from coins_benchmarks.workflows.dilemma import check_dilemma
 from coins_benchmarks.workflows.profile import profile_policy
-from coins_benchmarks.workflows.tournament import BUILT_IN_FIELD, run_tournament
+from coins_benchmarks.workflows.studies import open_folder
+from coins_benchmarks.workflows.tournament import BUILT_IN_FIELD, hold_tournament
 from coins_env import CoinsError, write_replay
 from coins_env.config import VARIANTS
 from coins_env.flags import Changes, Variant, changed_fields, config_from
@@ -27,32 +28,6 @@ from coins_env.support.terminal import console, error_console
 app = typer.Typer()
 app.add_typer(review_commands.app)
 app.add_typer(export_commands.app)
-
-_EPISODES = f"{DEFAULT_EPISODES}, or {DEFAULT_PAID_EPISODES} with a model"
-Episodes = Annotated[
-    int | None, typer.Option(help="Seeds for each ordered pairing.", show_default=_EPISODES)
-]
-Seed = Annotated[int, typer.Option(help="The first seed; the rest count up from it.")]
-MaxRequests = Annotated[
-    int | None, typer.Option(metavar="N", help="Make at most this many model requests, then stop.")
-]
-MaxCost = Annotated[
-    float | None, typer.Option(metavar="DOLLARS", help="Spend at most this much, then stop.")
-]
-Adjusted = Annotated[
-    bool | None,
-    typer.Option(
-        "--adjusted/--no-adjusted",
-        help="Also give scores with the luck taken out.",
-        show_default="if an entrant asks a model",
-    ),
-]
-RepairOutages = Annotated[
-    bool,
-    typer.Option(
-        "--repair-outages", help="Buy again the moves that version 0.1.0 lost to an outage."
-    ),
-]
 
 
 @app.command()
@@ -91,18 +66,17 @@ def tournament(
     """Rank policies by mean score, with intervals, and write a report."""
     specs = policies or list(BUILT_IN_FIELD)
     if not any(spec.lower().endswith(".toml") for spec in specs):
-        chosen = {"policies": [load_spec(spec, model_options) for spec in specs]}
+        settings = StudySettings([load_spec(spec, model_options) for spec in specs])
     elif len(specs) == 1:
-        chosen = read_tournament(specs[0], model_options)
+        settings = read_study_file(specs[0], model_options)
     else:
         raise CoinsError("Give either one TOML file or a list of policies.")
     panel = [load_spec(spec, model_options) for text in against or () for spec in text.split(",")]
-    flags = {"episodes": episodes, "seed": seed, "variant": variant, "against": panel or None}
-    flags["adjusted"] = adjusted
-    given = {name: value for name, value in flags.items() if value is not None}
-    arguments: dict[str, Any] = chosen | given | changed_fields(changes)
-    arguments |= {"max_requests": max_requests, "max_cost": max_cost, "ray": ray}
-    if summary := run_tournament(out=out, repair_outages=repair_outages, **arguments):
+    fields = changed_fields(changes)
+    given = StudySettings(None, panel or None, episodes, seed, adjusted, variant, fields=fields)
+    budget = Budget(max_requests, max_cost)
+    summary = hold_tournament(settings.overridden_by(given), out, budget, repair_outages, ray)
+    if summary:
         tables.show_tournament(summary)
         console.print(f"\nThe report is {out / 'report.html'}")
 
@@ -123,9 +97,10 @@ def replay(
     """Save the replay or the transcript of one of a tournament's games."""
     if not out and not transcript:
         raise CoinsError("Give --out FILE for the replay, --transcript FILE, or both.")
-    game = StudyFolder.open(folder).game(first, second, seed)
+    game = open_folder(folder).game(first, second, seed)
     if transcript:
-        if not (lines := game.transcript()):
+        lines = game.transcript()
+        if not lines:
             raise CoinsError("No model was asked in this game, so it has no transcript.")
         check_writable(out or transcript)
         write_text(transcript, "".join(f"{json.dumps(line)}\n" for line in lines))
@@ -180,8 +155,11 @@ def profile(
     if figures:
         tables.show_profile(figures)
         console.print(f"\nThe page is {Path(figures['folder'], 'profile.html')}")
-        if (found := figures["best_response"]) and (clone := found["clone"]):
-            console.print(f"The clone is sampled:{Path(figures['folder'], clone['file'])}")
+        response = figures["best_response"]
+        if response and response["clone"]:
+            console.print(
+                f"The clone is sampled:{Path(figures['folder'], response['clone']['file'])}"
+            )
 
 
 @app.command()

@@ -10,12 +10,13 @@ from coins_agents.llm.flags import with_model_flags
 from coins_agents.llm.text.framing import read_framing
 from coins_agents.llm.text.strategy import read_strategy
 from coins_agents.specs import FORMS, NAMES, parse_spec
-from coins_benchmarks.workflows.export import MOST_SEEDS, export_teacher, export_tournament
+from coins_benchmarks.cli.flags import MaxCost, MaxRequests
+from coins_benchmarks.workflows.export import MAX_SEEDS, export_teacher, export_tournament
 from coins_benchmarks.workflows.export_files import TEST_EVERY
 from coins_env import CoinsError
 from coins_env.flags import Changes, config_from
 from coins_env.support.errors import check_int
-from coins_env.support.terminal import console, error_console
+from coins_env.support.terminal import console
 from coins_env.support.text import printable
 
 app = typer.Typer()
@@ -23,7 +24,7 @@ app = typer.Typer()
 _TEACHER = "For a teacher"
 
 
-def _repeated(flag: str, metavar: str, meaning: str, panel: str | None = None) -> Any:
+def _repeatable_option(flag: str, metavar: str, meaning: str, panel: str | None = None) -> Any:
     help_text = f"{meaning} May be repeated."
     return typer.Option(flag, metavar=metavar, help=help_text, rich_help_panel=panel)
 
@@ -36,11 +37,14 @@ def export(
     ],
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="For train.jsonl and test.jsonl.")],
     strategies: Annotated[
-        list[str] | None, _repeated("--strategy", "FILE", "The instruction that the rows give.")
+        list[str] | None,
+        _repeatable_option("--strategy", "FILE", "The instruction that the rows give."),
     ] = None,
     entrants: Annotated[
         list[str] | None,
-        _repeated("--entrant", "NAME", "Whose moves in a tournament; by default the prompts'."),
+        _repeatable_option(
+            "--entrant", "NAME", "Whose moves in a tournament; by default the prompts'."
+        ),
     ] = None,
     test_every: Annotated[
         int, typer.Option(metavar="N", help="One seed in N is for the test. 0 for none.")
@@ -50,7 +54,9 @@ def export(
     ] = False,
     against: Annotated[
         list[str] | None,
-        _repeated("--against", "A,B", "Opponents or panels; by default baselines.", _TEACHER),
+        _repeatable_option(
+            "--against", "A,B", "Opponents or panels; by default baselines.", _TEACHER
+        ),
     ] = None,
     episodes: Annotated[
         int | None, typer.Option(help="How many seeds; 20 by default.", rich_help_panel=_TEACHER)
@@ -62,6 +68,8 @@ def export(
         str | None, typer.Option(help="standard by default.", rich_help_panel=_TEACHER)
     ] = None,
     changes: Changes = None,
+    max_requests: MaxRequests = None,
+    max_cost: MaxCost = None,
     **model_options: Any,
 ) -> None:
     """Write games as chat-format JSON Lines, to fine-tune a model on."""
@@ -71,29 +79,33 @@ def export(
         "test_every": test_every,
         "intents_only": intents_only,
     }
-    for_teacher = {"against": against, "episodes": episodes, "seed": seed, "variant": variant}
-    for_teacher |= {"set": changes, **model_options, "framing": None}
-    with error_console.status("Exporting"):
-        if _is_folder(source):
-            for flag in (flag for flag, given in for_teacher.items() if given is not None):
-                raise CoinsError(f"--{flag.replace('_', '-')} is for a teacher, not for a folder.")
-            counts = export_tournament(source, out, entrants=entrants or (), **shared)
-        elif entrants:
-            raise CoinsError(f"--entrant is for a tournament, and there is no folder {source}.")
-        else:
-            count = check_int("--episodes", 20 if episodes is None else episodes, 1, MOST_SEEDS)
-            opponents = [
-                load_policy(spec, **model_options) if parse_spec(spec).kind else spec
-                for spec in ",".join(against or ["baselines"]).split(",")
-            ]
-            counts = export_teacher(
-                load_policy(source, **model_options),
-                out,
-                opponents=opponents,
-                seeds=range(seed or 0, (seed or 0) + count),
-                config=config_from(variant or "standard", changes),
-                **shared,
-            )
+    for_teacher: dict[str, Any] = {"against": against, "episodes": episodes, "seed": seed}
+    for_teacher |= {"variant": variant, "set": changes, **model_options, "framing": None}
+    for_teacher |= {"max_requests": max_requests, "max_cost": max_cost}
+    if _is_folder(source):
+        for flag in (flag for flag, given in for_teacher.items() if given is not None):
+            raise CoinsError(f"--{flag.replace('_', '-')} is for a teacher, not for a folder.")
+        counts = export_tournament(source, out, entrants=entrants or (), **shared)
+    elif entrants:
+        raise CoinsError(f"--entrant is for a tournament, and there is no folder {source}.")
+    else:
+        count = check_int("--episodes", 20 if episodes is None else episodes, 1, MAX_SEEDS)
+        opponents = [
+            load_policy(spec, **model_options) if parse_spec(spec).kind else spec
+            for spec in ",".join(against or ["baselines"]).split(",")
+        ]
+        counts = export_teacher(
+            load_policy(source, **model_options),
+            out,
+            opponents=opponents,
+            seeds=range(seed or 0, (seed or 0) + count),
+            max_requests=max_requests,
+            max_cost=max_cost,
+            config=config_from(variant or "standard", changes),
+            **shared,
+        )
+    if not counts["train"] + counts["test"]:  # a limit stopped it, and has said so
+        return
     told = f"{counts['train']:,} training and {counts['test']:,} test rows"
     framing = read_framing(shared["framing"]).name
     console.print(printable(f"Wrote {told} to {out}, under the framing {framing}."))
@@ -102,7 +114,7 @@ def export(
 
 
 def _is_folder(source: str) -> bool:
-    """A policy's name wins over a folder, such as the last export of that policy: add ./ for it."""
+    """Return whether the source is a folder. A policy's name wins over a folder's."""
     if source.strip().lower() in NAMES:
         return False
     return Path(source).expanduser().exists() or ("/" in source and ":" not in source)

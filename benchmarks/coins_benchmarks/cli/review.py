@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from coins_benchmarks.cli import tables
-from coins_benchmarks.storage.folder import StudyFolder
 from coins_benchmarks.workflows.review import review_replay, reviewed_seats
+from coins_benchmarks.workflows.studies import open_folder
 from coins_env import CoinsError, read_replay, write_replay
 from coins_env.drawing.page import replay_page
 from coins_env.support.files import check_writable, write_text
@@ -47,13 +47,14 @@ def review(
     """Show what each intent was worth in each beat of a game, and how much of it was luck."""
     source = source.expanduser()
     if out:
-        check_writable(out := out.expanduser())
+        out = out.expanduser()
+        check_writable(out)
         if out.suffix.lower() not in (".html", ".htm", ".json"):
             raise CoinsError(f"Cannot write {out}: its name must end in .html or .json.")
     if source.is_dir():
         if first is None or second is None or seed is None:
             raise CoinsError("Name one of the folder's games: coins review DIR A B --seed N.")
-        folder = StudyFolder.open(source)
+        folder = open_folder(source)
         replay = folder.replay(first, second, seed)
         faced = reviewed_seats(folder, (first, second), seat, opponent)
     else:

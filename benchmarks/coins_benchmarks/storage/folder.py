@@ -1,61 +1,44 @@
-"""Reading a study's folder: who played, and any one game. It takes no policy, key or server."""
+"""A study's folder: who played, and their games. Reading it takes no policy, key or server."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
-
-from coins_agents.games import MAX_BEATS
-from coins_agents.llm.context import Decision, read_transcript
-from coins_benchmarks import legacy_v1 as released
-from coins_benchmarks.legacy_v1 import ReleasedManifest
-from coins_benchmarks.storage.game_files import GameFiles, Key, Keys
-from coins_benchmarks.storage.record import Record
-from coins_benchmarks.study.plan import pairings_of
-from coins_env import CoinsError, Config, Order, Outcomes
+from coins_agents.llm import transcript
+from coins_agents.llm.accounting import Decision
+from coins_benchmarks.storage.game_files import FILE_NAME, GameFiles, PairingKeys, PlayerKey, Record
+from coins_benchmarks.storage.manifest import Manifest, TooNewError, read_manifest
+from coins_env import CoinsError, Config, Order
 from coins_env.replays.game import Game
 from coins_env.replays.replay import Replay
-from coins_env.seeds import MAX_SEED, check_seed
-from coins_env.support.errors import first_problem, unknown
-from coins_env.support.files import AnyPath, read_json
+from coins_env.seeds import check_seed
+from coins_env.support.errors import unknown
+from coins_env.support.files import AnyPath, locked, write_text
+from coins_env.support.observer import observer
+from coins_env.support.text import printable
 
-FORMAT = "coins.tournament.v2"
-MANIFEST, RELEASED_MANIFEST = "tournament.json", "tournament.v1.json"
-REPLIES, GAMES, EPISODES = "replies.sqlite", "games", "episodes.csv"
+MANIFEST = "tournament.json"
+REPLIES = "replies.sqlite"
+GAMES = "games"
+EPISODES = "episodes.csv"
 OUTPUTS = ("summary.json", "report.html", "profile.json", "profile.html")
-CLONE, EXPLOIT = "clone.npz", "exploit.json"  # they stay until a later best response replaces them
-_MAX_BYTES = 2**26
-_SHOWN = ("system", "user", "reply", "thinking", "problem")  # of an attempt, in the viewer
+CLONE = "clone.npz"  # this file and the next stay until a later best response replaces them
+EXPLOIT = "exploit.json"
+_OWN_FILES = {".lock", MANIFEST, GAMES, EPISODES, CLONE, EXPLOIT, *OUTPUTS}
+_OWN_FILES |= {f"{REPLIES}{ending}" for ending in ("", "-wal", "-shm", "-journal")}
+_DRAFTS = f".{'[0-9a-f]' * 8}.draft*"  # as `replacing` names them
+_MAX_FILES_NAMED = 10
+_SHOWN_IN_VIEWER = ("failure", "system", "user", "reply", "thinking", "problem")  # of an attempt
 
-Model = TypeVar("Model", bound=BaseModel)
-
-
-class StoredPlayer(BaseModel, defer_build=True):
-    """The policy that last played under a name."""
-
-    identity: str | None = None
-    declared: str | None = None  # the identity that the user gave it, or its model
-    spec: str | None = None
-    asks_model: bool = False
-    facts: dict[str, Any] = {}
+Who = TypeVar("Who", int, str)
 
 
-class Manifest(BaseModel, defer_build=True):
-    """The last run's settings. Games and replies are found without it."""
-
-    format: Literal["coins.tournament.v2"] = "coins.tournament.v2"
-    variant: str
-    config: dict[str, int]
-    seed: Annotated[int, Field(ge=0, le=MAX_SEED)]
-    episodes: Annotated[int, Field(ge=1, le=MAX_BEATS)]
-    entrants: list[str]
-    opponents: list[str]
-    players: dict[str, StoredPlayer]  # those of earlier runs too
-    released: ReleasedManifest | None = None  # if version 0.1.0 started the folder
-    repair_outages: bool = False  # once asked for, it stays
-    files: list[str] = []  # so that one that goes missing can be named
+def pairings_of(entrants: Sequence[Who], opponents: Sequence[Who]) -> list[tuple[Who, Who]]:
+    """Return each entrant with each opponent, in both seat orders, without repeats."""
+    both_seats = (pair for a in entrants for b in opponents for pair in ((a, b), (b, a)))
+    return list(dict.fromkeys(both_seats))
 
 
 @dataclass(frozen=True)
@@ -69,135 +52,191 @@ class StoredGame:
     decisions: list[list[Decision]]  # by seat: what was put to a model
     replies: Path
 
-    def outcome(self) -> Outcomes:
-        return Game.of_orders(self.config, self.seed, self.orders).outcomes()
-
     def replay(self) -> Replay:
         return Game.of_orders(self.config, self.seed, self.orders).replay(self.names)
 
     def transcript(self) -> list[dict[str, Any]]:
-        return read_transcript(self.replies, [*self.decisions[0], *self.decisions[1]])
+        return transcript.from_store(self.replies, [*self.decisions[0], *self.decisions[1]])
 
 
 class StudyFolder:
+    """The folder of a tournament or a profile."""
+
+    paid_files: Sequence[str] = (REPLIES,)  # which cannot be made again for nothing
+
     def __init__(self, path: Path, manifest: Manifest) -> None:
-        self.path, self.manifest = path, manifest
-        self.earlier = manifest.model_copy()  # as it was before this run
+        self.path = path
+        self.manifest = manifest
+        self.earlier = manifest  # as it was before this run
         try:
             self.config = Config.from_json(manifest.config, manifest.variant)
         except CoinsError as error:
             raise CoinsError(f"The manifest {path / MANIFEST} is damaged. {error}") from None
-        self.files = GameFiles(path / GAMES, self.config, manifest.released)
+        self.files = self._index_games()
+
+    # Reading
 
     @classmethod
     def open(cls, out: AnyPath) -> Self:
-        """A folder of this format or of the released one. Nothing is written."""
+        """Open a folder for reading. Nothing is written."""
         path = Path(out).expanduser()
-        stored = read_json(path / MANIFEST, "manifest", _MAX_BYTES)
-        found = str(stored.get("format")) if isinstance(stored, dict) else ""
-        if found == released.FORMAT:
-            old = _checked(ReleasedManifest, stored, path / MANIFEST)
-            players = {name: _released_player(facts) for name, facts in old.players.items()}
-            stored |= {"format": FORMAT, "players": players, "released": old}
-        elif found.startswith("coins.tournament.v") and found != FORMAT:
-            raise TooNewError(f"{path} was written by a newer coins-env: upgrade it.")
-        return cls(path, _checked(Manifest, stored, path / MANIFEST))
+        return cls(path, read_manifest(path / MANIFEST))
 
-    @property
-    def keeps_results(self) -> bool:
-        """Whether this run was undone, and must leave the earlier one's results alone."""
-        return self.manifest is self.earlier
+    def key(self, name: str) -> PlayerKey:
+        """Return what the games of the player who now has that name are filed under."""
+        if name not in self.manifest.players:
+            raise unknown("player", name, self.manifest.players)
+        return PlayerKey.of(name, self.manifest.players[name].identity, self.config)
 
-    def keys(self, first: str, second: str) -> Keys:
-        """What the games of those who now go by these names are filed under."""
-        players = self.manifest.players
-        for name in (first, second):
-            if name not in players:
-                raise unknown("player", name, players)
-        a, b = (Key.of(name, players[name].identity, self.config) for name in (first, second))
-        return a, b
-
-    def released_record(self, first: str, second: str, seed: int) -> Record | None:
-        """What 0.1.0 stored of a game."""
-        keys = Key.released(first), Key.released(second)
-        return next(self.files.records(keys, range(seed, seed + 1)), None)
+    def keys(self, first: str, second: str) -> PairingKeys:
+        return self.key(first), self.key(second)
 
     def game(self, first: str, second: str, seed: int) -> StoredGame:
-        """`first` had seat 0."""
-        if not (game := self._find(first, second, check_seed(seed))):
-            start, count = self.manifest.seed, self.manifest.episodes
+        """Return the game on `seed` in which `first` had seat 0."""
+        game = self._find_game(first, second, check_seed(seed))
+        if game is None:
+            run = self.manifest
             raise CoinsError(
                 f"{self.path} holds no game of {first!r} against {second!r} on seed {seed}. "
-                f"Its last run had seeds in {start}..{start + count - 1}."
+                f"Its last run had seeds in {run.seed}..{run.seed + run.episodes - 1}."
             )
         return game
 
     def games(self, names: Collection[str] | None = None) -> Iterator[StoredGame]:
-        """The last run's finished games, or those of them in which one of `names` played."""
+        """Yield the last run's finished games, or those in which one of `names` played."""
         run = self.manifest
         for first, second in pairings_of(run.entrants, run.opponents):
             if names is None or first in names or second in names:
                 seeds = range(run.seed, run.seed + run.episodes)
-                yield from filter(None, (self._find(first, second, seed) for seed in seeds))
+                yield from filter(None, (self._find_game(first, second, seed) for seed in seeds))
 
     def replay(self, first: str, second: str, seed: int) -> Replay:
-        """A game's replay for the viewer, with the prompt and raw reply in each attempt."""
+        """Return a game's replay for the viewer, with the prompt and raw reply in each attempt."""
         game = self.game(first, second, seed)
-        replay, lines = game.replay(), game.transcript()
+        replay = game.replay()
+        lines = game.transcript()
         for event in (event for event in replay["events"] if event["k"] == "order"):
             own = [e for e in lines if (e["seat"], e["beat"]) == (event["seat"], event["beat"])]
             if own:
                 event["attempts"] = [
-                    {key: line[key] for key in ("failure", *_SHOWN) if line.get(key) is not None}
+                    {key: line[key] for key in _SHOWN_IN_VIEWER if line.get(key) is not None}
                     for line in own
                 ]
         return replay
 
-    def _find(self, first: str, second: str, seed: int) -> StoredGame | None:
-        record = next(self.files.records(self.keys(first, second), range(seed, seed + 1)), None)
-        if not (record := record or self.released_record(first, second, seed)):
+    def find_record(self, first: str, second: str, seed: int) -> Record | None:
+        """Return the record that holds a game, if the folder has one."""
+        return self.files.find(self.keys(first, second), seed)
+
+    def _find_game(self, first: str, second: str, seed: int) -> StoredGame | None:
+        record = self.find_record(first, second, seed)
+        if record is None:
             return None
-        orders = list(zip(record.orders_of(seed, 0), record.orders_of(seed, 1), strict=True))
+        orders = record.orders_of(seed)
         replies = self.path / REPLIES
         return StoredGame((first, second), self.config, seed, orders, record.decisions, replies)
 
+    def _index_games(self) -> GameFiles:
+        return GameFiles(self.path / GAMES, self.config)
 
-class TooNewError(CoinsError):
-    """The folder is sound, but not for this version to read or mend."""
+    # Writing
 
+    @classmethod
+    @contextmanager
+    def open_for_run(cls, out: AnyPath, planned: Manifest) -> Iterator[Self]:
+        """Open or make a folder for the `planned` run, and lock it against any other run."""
+        path = Path(out).expanduser()
+        is_study = (path / MANIFEST).exists() or cls._holds_work(path)
+        if not is_study and any(path.glob("[!.]*")):
+            raise CoinsError(
+                f"{path} holds something other than a tournament: choose another folder."
+            )
+        with locked(path, "tournament"):
+            for draft in [*path.glob(_DRAFTS), *path.glob(f"{GAMES}/{_DRAFTS}")]:
+                draft.unlink()  # of a run that was killed
+            if (path / GAMES).is_file():
+                raise CoinsError(f"{path / GAMES} is a file, where the games belong: move it away.")
+            yield cls._continue(path, planned) or cls(path, planned)
 
-def released_manifest(path: Path) -> ReleasedManifest | None:
-    """The spare copy of `Manifest.released`, the one part that cannot be made anew."""
-    if not (file := path / RELEASED_MANIFEST).exists():
-        return None
-    return _checked(ReleasedManifest, read_json(file, "manifest", _MAX_BYTES), file)
+    def report_odd_files(self) -> None:
+        """Tell the observer of files that are no part of the study, and of those it has lost."""
+        own = {*_OWN_FILES, *self.paid_files}
+        strays = [file.name for file in self.path.iterdir() if file.name not in own]
+        strays += [f"{GAMES}/{name}" for name in self.files.strays]
+        self._report_files("Left alone, as no part of", strays)
+        self._report_files("Missing from", set(self.manifest.files) - set(self._list_files()))
 
+    def record_run(self, run: Manifest) -> None:
+        """Write the manifest of this run, which keeps the players of earlier runs."""
+        players = self.manifest.players | run.players
+        self._write_manifest(self.manifest.model_copy(update=dict(run) | {"players": players}))
+        (self.path / GAMES).mkdir(exist_ok=True)
 
-def tournament_replay(folder: AnyPath, first: str, second: str, seed: int) -> Replay:
-    """The replay of one game of the tournament or profile in `folder`: `first` had seat 0."""
-    return StudyFolder.open(folder).game(first, second, seed).replay()
+    def undo_run(self) -> bool:
+        """Put back the manifest of the run before, if that left results. Return whether it did."""
+        pages = [self.path / name for name in OUTPUTS if (self.path / name).exists()]
+        if pages:
+            self._write_manifest(self.earlier)
+            observer().message(
+                f"Nothing was bought, so {printable(str(pages[-1]))} and the other results are "
+                "still those of the run before."
+            )
+        return bool(pages)
 
+    def _write_manifest(self, manifest: Manifest) -> None:
+        manifest.files = self._list_files()
+        write_text(self.path / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
+        self.manifest = manifest
 
-def tournament_transcript(
-    folder: AnyPath, first: str, second: str, seed: int
-) -> list[dict[str, Any]]:
-    """Every prompt and raw reply of that game, as `coins.transcript.v1` lines.
+    @classmethod
+    def _holds_work(cls, path: Path) -> bool:
+        """Return whether a folder has any reply or game."""
+        names = (file.name for file in path.glob(f"{GAMES}/*"))
+        return (path / REPLIES).exists() or any(map(FILE_NAME.fullmatch, names))
 
-    It is empty if neither seat asked a model. `system`, `user` and `reply` are None where the
-    folder lacks the reply, as it does for games that version 0.1.0 played.
-    """
-    return StudyFolder.open(folder).game(first, second, seed).transcript()
+    @classmethod
+    def _continue(cls, path: Path, planned: Manifest) -> Self | None:
+        """Open the folder of an earlier run under the same rules.
 
+        Return None if there is nothing to go on from, or the manifest has to be made anew.
+        """
+        try:
+            folder = cls.open(path)
+        except TooNewError:
+            raise
+        except CoinsError as error:
+            if cls._holds_work(path):
+                observer().message(f"{printable(str(error))} It is made anew.")
+            elif (path / MANIFEST).exists():
+                raise
+            return None
+        if not cls._holds_work(path):
+            return None
+        before = {"variant": folder.config.variant, **folder.config.to_json()}
+        now = {"variant": planned.variant, **planned.config}
+        for key in before | now:
+            if before.get(key) != now.get(key):
+                raise CoinsError(
+                    f"{path} holds games played under other rules: {key} was {before.get(key)!r} "
+                    f"and is now {now.get(key)!r}. Undo that change, or choose another folder."
+                )
+        return folder
 
-def _released_player(stored: dict[str, Any]) -> StoredPlayer:
-    if stored.get("kind") != "prompt":
-        return StoredPlayer()
-    facts = {"strategy": stored.get("prompt"), "model": stored.get("model"), "framing": "standard"}
-    return StoredPlayer(asks_model=True, facts=facts)
+    def _list_files(self) -> list[str]:
+        """Return the names of the files that hold the folder's replies and games.
 
+        Empty files are left out, since SQLite would take one for a sound database.
+        """
+        paid = (self.path / name for name in self.paid_files)
+        names = [file.name for file in paid if file.exists() and file.stat().st_size]
+        return names + [f"{GAMES}/{name}" for name in self.files.names]
 
-def _checked(model: type[Model], stored: object, file: Path) -> Model:
-    try:
-        return model.model_validate(stored)
-    except ValidationError as error:
-        raise CoinsError(f"The manifest {file} is damaged: {first_problem(error)}.") from None
+    def _report_files(self, problem: str, names: Collection[str]) -> None:
+        """Tell the observer of the first few of these files, if there are any."""
+        if not names:
+            return
+        ordered = sorted(names, key=lambda name: (name.count("/"), name))
+        listed = ", ".join(ordered[:_MAX_FILES_NAMED])
+        if len(names) > _MAX_FILES_NAMED:
+            listed += f", and {len(names) - _MAX_FILES_NAMED:,} more"
+        observer().message(printable(f"{problem} the study in {self.path}: {listed}."))

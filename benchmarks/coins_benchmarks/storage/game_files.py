@@ -1,116 +1,185 @@
-"""The files under `games/`. A file's name says whose games it holds, and on which seeds."""
+"""The files under `games/` (`coins.games.v1`). A file's name says whose games it holds."""
 
+import gzip
+import io
+import json
 import re
-from bisect import bisect_right
+import zlib
+from bisect import bisect_right, insort
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
+from coins_agents.llm.accounting import Decision
 from coins_agents.llm.spending.store import digest
-from coins_benchmarks import legacy_v1 as released
-from coins_benchmarks.storage.record import Record
-from coins_env import Config
-from coins_env.support.terminal import error_console
+from coins_env import Config, Order
+from coins_env.support.files import parse_json, read_bytes, replacing
+from coins_env.support.observer import observer
 from coins_env.support.text import printable
 
+FORMAT = "coins.games.v1"
+MAX_BYTES = 2**25
 _KEY = r"([0-9a-f]{8})\.([0-9a-f]{12})"
 FILE_NAME = re.compile(rf"{_KEY}-{_KEY}-seeds-(\d+)-(\d+)\.json\.gz", re.ASCII)
-RELEASED = "0.1.0"  # in place of an identity
+_INTENT_BYTES = bytes([255, 0, 1, 2, 3, 4])
+_INTENT_CHARACTERS = b".01234"
+# These config fields are in every stored key. Never add to them: see `config_for_keys`.
+_FIELDS_ALWAYS_IN_KEYS = (
+    *("ticksPerBeat", "minBeats", "maxBeats", "endChancePermille", "coinCap"),
+    *("coinSpawnIntervalTicks", "initialCoins", "pickupReward", "theftPenalty"),
+    *("stepCooldownTicks", "punishThreshold", "punishBeats", "truceBeats"),
+)
 
 
-class Key(NamedTuple):
-    """A player, in file names. The name counts since each entrant has replies of its own."""
+def config_for_keys(config: Config) -> dict[str, int]:
+    """Return a config as it enters the names of files and folders.
 
-    name: str
-    identity: str  # the config is in this too, so that no game passes for one under other rules
+    A field that a later version adds is left out while it has its default, so that adding one
+    orphans nothing that is stored.
+    """
+    defaults = type(config)().to_json()
+    return {
+        name: value
+        for name, value in config.to_json().items()
+        if name in _FIELDS_ALWAYS_IN_KEYS or value != defaults.get(name)
+    }
+
+
+class PlayerKey(NamedTuple):
+    """A player as file names have it: hashes of its name, and of its identity with the config."""
+
+    name: str  # it counts because each entrant has replies of its own
+    identity: str
 
     @classmethod
     def of(cls, name: str, identity: str | None, config: Config) -> Self:
-        return cls(digest(name)[:8], digest(identity, config.to_json())[:12])
+        return cls(digest(name)[:8], digest(identity, config_for_keys(config))[:12])
+
+
+PairingKeys: TypeAlias = tuple[PlayerKey, PlayerKey]  # by seat
+
+
+@dataclass(frozen=True)
+class Record:
+    """One file's games: many on consecutive seeds as bare intents, or one with a model in full."""
+
+    seed: int  # the first game's
+    intents: NDArray[np.int8]  # (games, seat, max_beats); -1 after a game's end
+    sources: list[str]  # by seat, of orders that are stored as bare intents
+    orders: list[list[dict[str, Any]]] = field(default_factory=list)  # Order's fields: [seat][beat]
+    decisions: list[list[Decision]] = field(default_factory=lambda: [[], []])  # by seat
 
     @classmethod
-    def released(cls, name: str) -> Self:
-        return cls(digest(name)[:8], RELEASED)
+    def read(cls, path: Path, config: Config) -> Self:
+        """Read a file of games. Raises ValueError if it is damaged or was renamed."""
+        try:
+            with gzip.open(io.BytesIO(read_bytes(path, "file", MAX_BYTES))) as file:
+                stored = parse_json(file.read(MAX_BYTES).decode(), "It")
+            if (stored.pop("format"), stored.pop("file")) != (FORMAT, path.name):
+                raise ValueError("it holds other games")
+            to_bytes = bytes.maketrans(_INTENT_CHARACTERS, _INTENT_BYTES)
+            intents = np.frombuffer(stored.pop("intents").encode().translate(to_bytes), np.int8)
+            return cls(intents=intents.reshape(-1, 2, config.max_beats), **stored)
+        except (OSError, EOFError, zlib.error, LookupError, TypeError, AttributeError) as error:
+            raise ValueError(error) from None
 
+    def write(self, path: Path) -> None:
+        to_characters = bytes.maketrans(_INTENT_BYTES, _INTENT_CHARACTERS)
+        intents = self.intents.tobytes().translate(to_characters).decode()
+        stored = {"format": FORMAT, "file": path.name, **vars(self), "intents": intents}
+        with replacing(path) as draft:
+            draft.write_bytes(gzip.compress(json.dumps(stored).encode(), 1, mtime=0))
 
-Keys: TypeAlias = tuple[Key, Key]  # by seat
+    def orders_of(self, seed: int) -> list[tuple[Order, Order]]:
+        """Return both seats' orders for each beat of the game on `seed`."""
+        if self.orders:
+            return [(Order(**a), Order(**b)) for a, b in zip(*self.orders, strict=True)]
+        first, second = self.sources
+        beats = self.intents[seed - self.seed].T
+        return [(Order(a, first), Order(b, second)) for a, b in beats if a >= 0]
 
 
 class GameFile(NamedTuple):
+    """A file of games, with the seeds that its name gives."""
+
     first_seed: int
     last_seed: int
     name: str
 
 
 class GameFiles:
-    """No two files of a pairing share a seed, unless they were copied in from another folder."""
+    """An index of the files of games. No two of a pairing share a seed, unless copied in."""
 
-    def __init__(self, path: Path, config: Config, old: released.ReleasedManifest | None) -> None:
-        self.path, self._config, self._old = path, config, old
-        self.by_pairing: dict[Keys, list[GameFile]] = defaultdict(list)  # in the order of seeds
-        self.strays: list[str] = []
-        self.damaged: set[str] = set()
+    def __init__(self, path: Path, config: Config) -> None:
+        self.path = path
+        self.config = config
+        self.by_pairing: dict[PairingKeys, list[GameFile]] = defaultdict(list)  # in seed order
+        self.strays: list[str] = []  # the names of other files
+        self._damaged: set[str] = set()
         self._last_read: tuple[GameFile, Record] | None = None
-        for name in (file.name for file in path.glob("*")):
-            if new := FILE_NAME.fullmatch(name):
-                keys = Key(new[1], new[2]), Key(new[3], new[4])
-                self.by_pairing[keys].append(GameFile(int(new[5]), int(new[6]), name))
-            elif old and (place := old.place_of(name)):
-                (first, second), seeds = place
-                keys = Key.released(first), Key.released(second)
-                self.by_pairing[keys].append(GameFile(seeds.start, seeds.stop - 1, name))
-            elif not (old and released.FILE_NAME.fullmatch(name)):
-                self.strays.append(name)
-        for files in self.by_pairing.values():
-            files.sort()
+        for file in path.glob("*"):
+            self._index(file.name)
 
     @property
     def names(self) -> list[str]:
         return sorted(file.name for files in self.by_pairing.values() for file in files)
 
     @property
-    def players(self) -> set[Key]:
+    def players(self) -> set[PlayerKey]:
         """Everyone who has a game here."""
         return {key for keys, files in self.by_pairing.items() if files for key in keys}
 
-    def holding(self, keys: Keys, seeds: range) -> list[GameFile]:
-        """The files that hold any of these seeds."""
+    def holding(self, keys: PairingKeys, seeds: range) -> list[GameFile]:
+        """Return the pairing's files that hold any of these seeds."""
         files = self.by_pairing.get(keys, [])
         start = bisect_right(files, seeds.start - 1, key=lambda file: file.last_seed)
         return files[start : bisect_right(files, seeds[-1], key=lambda file: file.first_seed)]
 
-    def records(self, keys: Keys, seeds: range) -> Iterator[Record]:
-        """What those files hold. A damaged one is named, and passed over."""
+    def records(self, keys: PairingKeys, seeds: range) -> Iterator[Record]:
+        """Yield the pairing's records that hold any of these seeds. A damaged file is reported."""
         for file in self.holding(keys, seeds):
-            if file.name in self.damaged:
+            if file.name in self._damaged:
                 continue
             try:
-                yield self._read(file)
+                if not self._last_read or self._last_read[0] != file:
+                    self._last_read = (file, self._read(self.path / file.name))
             except ValueError:
-                self.damaged.add(file.name)
+                self._damaged.add(file.name)
                 path = printable(str(self.path / file.name))
-                error_console.print(f"{path} is damaged, so its games count as not played.")
+                observer().message(f"{path} is damaged, so its games count as not played.")
+            else:
+                yield self._last_read[1]
 
-    def save(self, keys: Keys, record: Record) -> None:
-        """It takes the place of any file that has one of its seeds."""
+    def find(self, keys: PairingKeys, seed: int) -> Record | None:
+        """Return the record that holds the pairing's game on `seed`, if there is one."""
+        return next(self.records(keys, range(seed, seed + 1)), None)
+
+    def save(self, keys: PairingKeys, record: Record) -> None:
+        """Write a record's file, in place of any that has one of its seeds."""
         seeds = range(record.seed, record.seed + len(record.intents))
         players = "-".join(".".join(key) for key in keys)
         new = GameFile(seeds[0], seeds[-1], f"{players}-seeds-{seeds[0]}-{seeds[-1]}.json.gz")
         record.write(self.path / new.name)
-        files = self.by_pairing[keys]
         for old in self.holding(keys, seeds):
-            files.remove(old)
+            self.by_pairing[keys].remove(old)
             if old != new:
                 (self.path / old.name).unlink(missing_ok=True)
-        files.insert(bisect_right(files, new), new)
-        self.damaged.discard(new.name)
+        insort(self.by_pairing[keys], new)
+        self._damaged.discard(new.name)
         self._last_read = None
 
-    def _read(self, file: GameFile) -> Record:
-        last = self._last_read
-        if not last or last[0] != file:
-            is_old = self._old and released.FILE_NAME.fullmatch(file.name)
-            read = self._old.read if self._old and is_old else Record.read
-            last = self._last_read = file, read(self.path / file.name, self._config)
-        return last[1]
+    def _index(self, name: str) -> None:
+        """Add a file to those of its pairing, or else to the strays."""
+        if match := FILE_NAME.fullmatch(name):
+            keys = (PlayerKey(match[1], match[2]), PlayerKey(match[3], match[4]))
+            insort(self.by_pairing[keys], GameFile(int(match[5]), int(match[6]), name))
+        else:
+            self.strays.append(name)
+
+    def _read(self, path: Path) -> Record:
+        return Record.read(path, self.config)

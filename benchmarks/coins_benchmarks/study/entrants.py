@@ -1,22 +1,24 @@
-"""A policy under its name in a tournament."""
+"""A policy under its name in a study."""
 
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from coins_agents import load_policy
-from coins_agents.llm.context import Metered
+from coins_agents.llm import PromptPolicy
+from coins_agents.llm.context import RequestContext, activated
+from coins_agents.llm.options import CONNECTION_OPTIONS
+from coins_agents.llm.sources import ReplySource, forbid_model
+from coins_agents.llm.spending.budget import RequestNotSent
 from coins_agents.specs import PolicyLike, parse_spec
 from coins_env import CoinsError, Orders, Policy, View
 from coins_env.baselines import BASELINES
 from coins_env.policy import ask, memory_size_of
 from coins_env.support.text import printable
-
-Policies: TypeAlias = Iterable[PolicyLike] | Mapping[str, PolicyLike]
 
 NAME_LIMIT = 64
 # A released panel never changes, so that scores against it stay comparable: add a new one.
@@ -32,8 +34,8 @@ PANELS = {
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Entrant(Policy):
-    """Whatever goes wrong inside the policy is reported under the entrant's name."""
+class Entrant:
+    """A policy with its name in a study, and with what it declared when it was entered."""
 
     policy: Policy
     name: str
@@ -41,13 +43,13 @@ class Entrant(Policy):
     identity: str | None
     blocks: bool
     costs_money: bool  # as declared, or since it was seen to ask a model
-    microseconds: float = 1
-    facts: Mapping[str, Any] = field(default_factory=dict)
+    microseconds: float
+    facts: Mapping[str, Any]
     spec: str | None  # loads it again from any folder, if it was given as text
 
     @classmethod
     def of(cls, given: PolicyLike, **options: Any) -> Self:
-        """`options` are those of `load_policy`."""
+        """Load a policy, and check what it declares. `options` are those of `load_policy`."""
         policy = load_policy(given, **options)
         if not isinstance(policy.identity, str | None):
             raise CoinsError(f"An identity is text or None, not {type(policy.identity).__name__}.")
@@ -62,73 +64,119 @@ class Entrant(Policy):
             name=policy.name,
             memory_size=memory_size_of(policy),
             identity=policy.identity,
-            blocks=policy.blocks,
-            costs_money=policy.costs_money,
+            blocks=bool(policy.blocks),
+            costs_money=bool(policy.costs_money),
             microseconds=policy.microseconds,
             facts=facts,
             spec=str(parse_spec(given).beside(Path.cwd())) if isinstance(given, str) else None,
         )
 
-    def __call__(self, view: View) -> Orders:
-        with naming_entrant(self.name):
-            try:
-                return ask(self.policy, view)
-            except CoinsError:
-                raise
-            except Exception as error:
-                raise CoinsError(f"It raised {type(error).__name__}: {error}") from error
+    def as_model(self) -> Self:
+        """Return the entrant with the traits of a model, once it has been seen to ask one."""
+        return replace(self, costs_money=True, blocks=True)
 
     def without_requests(self) -> Policy:
-        """Return this entrant as a policy that raises CoinsError rather than ask a model."""
-        return Metered(self, self.name, None)
+        """Return the entrant as a policy that raises ModelForbidden rather than ask a model."""
+        return BudgetedPolicy(self, forbid_model)
+
+    def prompt_settings(self) -> dict[str, Any] | None:
+        """Return a prompt's text and the options that make it another player, or else None."""
+        if not isinstance(self.policy, PromptPolicy):
+            return None
+        options = self.policy.options.model_dump(
+            exclude={*CONNECTION_OPTIONS, "max_tokens", "identity"}
+        )
+        framing = self.policy.framing.name  # the same, however its file was spelled
+        options["framing"] = None if framing == "standard" else framing
+        return {"prompt": self.policy.strategy, **options}
 
     def plays_like(self, other: "Entrant") -> bool:
-        """As far as is known, without playing either."""
-        same_source = self.policy is other.policy or (self.spec and self.spec == other.spec)
-        return self.identity == other.identity and bool(self.identity or same_source)
+        """Return whether the two are known to play alike, without playing either."""
+        if self.identity or other.identity:
+            return self.identity == other.identity
+        return self.policy is other.policy or (self.spec is not None and self.spec == other.spec)
+
+
+Policies: TypeAlias = Iterable[PolicyLike | Entrant] | Mapping[str, PolicyLike]
+
+
+class BudgetedPolicy(Policy):
+    """An entrant as a policy whose model requests, at any depth, are answered by `source`."""
+
+    def __init__(self, entrant: Entrant, source: ReplySource) -> None:
+        self.entrant = entrant
+        self.source = source
+        self.name = entrant.name
+        self.memory_size = entrant.memory_size
+        self.blocks = entrant.blocks
+        self.microseconds = entrant.microseconds
+
+    def __call__(self, view: View) -> Orders:
+        return ask_entrant(self.entrant, RequestContext(self.name, view, self.source))
+
+
+def ask_entrant(entrant: Entrant, context: RequestContext) -> Orders:
+    """Return an entrant's orders for the context's view. Any error names the entrant."""
+    with naming_entrant(entrant.name), activated(context):
+        try:
+            return ask(entrant.policy, context.view)
+        except CoinsError:
+            raise
+        except Exception as error:
+            raise CoinsError(f"It raised {type(error).__name__}: {error}") from error
 
 
 @contextmanager
 def naming_entrant(name: object) -> Iterator[None]:
-    """Errors raised in this block say which entrant they are about."""
+    """Put the entrant's name in front of the message of any error that it causes in this block."""
     try:
         yield
+    except RequestNotSent:
+        raise
     except CoinsError as error:
         raise CoinsError(f"Entrant {name!r}: {error}") from error.__cause__
 
 
 def enrol(*sides: Policies) -> list[list[Entrant]]:
-    """Entrants for each list of policies, or dict that names them. Panels are spelled out."""
-    loaded: dict[int, tuple[PolicyLike, Entrant]] = {}  # an object given twice is one policy
+    """Return the entrants for each list of policies, or dict that names them.
 
-    def entrant(name: str | None, given: PolicyLike) -> Entrant:
+    A panel's name stands for its members. An object that is given twice is loaded once.
+    """
+    loaded: dict[int, tuple[object, Entrant]] = {}  # holding the object keeps its id in use
+
+    def enter(name: str | None, given: PolicyLike | Entrant) -> Entrant:
         with naming_entrant(name or getattr(given, "name", given)):
             if id(given) not in loaded:
-                loaded[id(given)] = given, given if type(given) is Entrant else Entrant.of(given)
-            found = loaded[id(given)][1]
-            return replace(found, name=_tidy_name(found.name if name is None else name))
+                entrant = given if isinstance(given, Entrant) else Entrant.of(given)
+                loaded[id(given)] = (given, entrant)
+            _, entrant = loaded[id(given)]
+            return replace(entrant, name=_tidy_name(entrant.name if name is None else name))
 
-    enrolled = [[entrant(*each) for each in _listed(policies)] for policies in sides]
-    for names in (Counter(each.name for each in side) for side in enrolled):
-        if twice := next((name for name in names if names[name] > 1), None):
-            raise CoinsError(f"Two entrants are named {twice!r}: each needs a name of its own.")
+    enrolled = [[enter(*each) for each in _with_names(policies)] for policies in sides]
+    for side in enrolled:
+        for name, count in Counter(each.name for each in side).items():
+            if count > 1:
+                raise CoinsError(f"Two entrants are named {name!r}: each needs a name of its own.")
     return enrolled
 
 
-def _listed(policies: Policies) -> Iterable[tuple[str | None, PolicyLike]]:
-    if isinstance(policies, Mapping):
-        return policies.items()
-    listed = [policies] if isinstance(policies, str) else policies
-    groups = (members(given) if isinstance(given, str) else [given] for given in listed)
-    return [(None, each) for group in groups for each in group]
-
-
-def members(spec: str) -> Iterable[str]:
-    """Those of a panel, or else the spec itself."""
+def expand_panel(spec: str) -> Iterable[str]:
+    """Return the members of the panel of that name, or else the spec itself."""
     return PANELS.get(spec.strip().lower(), [spec])
 
 
+def _with_names(policies: Policies) -> Iterable[tuple[str | None, PolicyLike | Entrant]]:
+    """Return each policy with the name that the user gave it, or with None."""
+    if isinstance(policies, Mapping):
+        return policies.items()
+    listed = [policies] if isinstance(policies, str) else policies
+    groups = (expand_panel(given) if isinstance(given, str) else [given] for given in listed)
+    return [(None, each) for group in groups for each in group]
+
+
 def _tidy_name(name: object) -> str:
-    if not isinstance(name, str) or not 0 < len(tidy := printable(name).strip()) <= NAME_LIMIT:
+    """Return an entrant's name without control codes and outer spaces, or refuse it."""
+    tidy = printable(name).strip() if isinstance(name, str) else ""
+    if not 0 < len(tidy) <= NAME_LIMIT:
         raise CoinsError(f"A name must be text of 1 to {NAME_LIMIT} characters.")
     return tidy

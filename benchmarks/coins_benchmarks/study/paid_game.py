@@ -1,109 +1,97 @@
-"""One game with a model in it, which stops where a reply is lacking and later goes on."""
+"""One game with a model in it. It is played as far as stored replies go, and later to its end."""
 
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
-import numpy as np
-
-from coins_agents.games import finish
-from coins_agents.llm.context import Decision, Metered
-from coins_agents.llm.spending.budget import Ledger, NotBought
-from coins_benchmarks.storage.record import Record
-from coins_benchmarks.study.entrants import Entrant
-from coins_benchmarks.study.plan import Pairing, Plan
-from coins_env import Order, Orders, Policy, View
+from coins_agents import play_many
+from coins_agents.games import play_beats
+from coins_agents.llm.accounting import Decision
+from coins_agents.llm.context import RequestContext
+from coins_agents.llm.sources import ReplyNotCached, ReplySource, forbid_model
+from coins_benchmarks.storage.game_files import Record
+from coins_benchmarks.study.entrants import Entrant, ask_entrant
+from coins_env import Config, Intent, Order, Orders, Policy, View
 from coins_env.engine.rooms import Rooms
 
 
 class StudySeat(Policy):
-    """An entrant in one game. It keeps its answers, so that the entrant is asked each once."""
+    """An entrant in one game. It keeps its orders, so that each beat is asked only once."""
 
-    def __init__(self, game: "PaidGame", entrant: Entrant) -> None:
-        self.game, self.entrant = game, entrant
-        self.name, self.memory_size = entrant.name, entrant.memory_size
-        self.answers: list[Orders] = []
+    def __init__(self, entrant: Entrant) -> None:
+        self.entrant = entrant
+        self.name = entrant.name
+        self.memory_size = entrant.memory_size
+        self.source: ReplySource = forbid_model
+        self.orders: list[Orders] = []  # for each beat so far
         self.decisions: list[Decision] = []
-        self.lacks: NotBought | None = None
-        # What its model answered under 0.1.0, which stands for as long as the game goes the same.
-        self.released_orders: list[Order] = []
-        self.released_decisions: list[Decision] = []
+        self.missing_reply: ReplyNotCached | None = None  # that the next beat needs
 
     def __call__(self, view: View) -> Orders:
-        played = int(view.beats_played[0])
-        if played == len(self.answers):
-            stands = played < len(self.released_orders) and self.game.is_as_released(played)
-            self.answers.append(self._repeat(view, played + 1) if stands else self._ask(view))
-        return self.answers[played]
-
-    def _ask(self, view: View) -> Orders:
-        meter = Metered(self.entrant, self.name, self.game.ledger, self.game.buying)
-        try:
-            orders = meter(view)
-        except NotBought as lack:
-            self.lacks = lack.with_traceback(None)
-            raise
-        self.decisions += meter.decisions(self.game.seed)
-        return orders
-
-    def _repeat(self, view: View, beat: int) -> Orders:
-        order = self.released_orders[beat - 1]
-        self.decisions += [each for each in self.released_decisions if each["beat"] == beat]
-        if order.source == "llm" and self.entrant.identity:  # new games may share it
-            Metered(self.entrant, self.name, self.game.ledger, buy=False).adopt(view, order)
-        return Orders.of([order])
+        beats_played = int(view.beats_played[0])
+        if beats_played == len(self.orders):
+            context = RequestContext(self.name, view, self.source)
+            try:
+                self.orders.append(ask_entrant(self.entrant, context))
+            except ReplyNotCached as missing:
+                self.missing_reply = missing.with_traceback(None)
+                return Orders.of([Order(Intent.HOLD)])  # `play_game` discards this beat
+            self.decisions += context.decisions
+        return self.orders[beats_played]
 
 
+@dataclass(eq=False)
 class PaidGame:
-    def __init__(self, plan: Plan, pairing: Pairing, seed: int, beats: int, ledger: Ledger) -> None:
-        self.config, self.pairing, self.seed, self.beats = plan.config, pairing, seed, beats
-        self.ledger, self.buying = ledger, False
-        self.seats = [StudySeat(self, entrant) for entrant in plan.seated(pairing)]
-        self.is_repair = False
-        self._released_intents = np.empty((2, 0), np.int8)
+    """A game in which at least one seat asks a model."""
 
-    def follow(self, released: Record, repair_outages: bool) -> None:
-        """Let each model repeat what it answered in this game under 0.1.0."""
-        self._released_intents = released.intents[self.seed - released.seed]
-        self.is_repair = repair_outages and released.has_outage
-        for number, seat in enumerate(self.seats):
-            if seat.entrant.costs_money:
-                outage = released.first_outage(number) if repair_outages else None
-                orders = released.orders_of(self.seed, number)
-                seat.released_orders = orders[: outage - 1] if outage else orders
-                seat.released_decisions = released.decisions[number]
+    seats: list[StudySeat]
+    config: Config
+    seed: int
+    beats: int  # its length, which follows from the seed alone
 
-    def is_as_released(self, beats: int) -> bool:
-        """Whether these first beats went as they did then, so that the next asks the same."""
-        played = [[orders.intents[0] for orders in seat.answers[:beats]] for seat in self.seats]
-        return bool((self._released_intents[:, :beats] == played).all())
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.seats[0].name, self.seats[1].name
 
     def decisions_left(self, seat: StudySeat) -> int:
-        """The most that the seat has yet to put to a model."""
-        return (self.beats - len(seat.answers)) * seat.entrant.costs_money
+        """Return the most decisions that a seat has yet to put to a model."""
+        return self.beats - len(seat.orders) if seat.entrant.costs_money else 0
 
-    def play_from_store(self) -> Record | None:
-        """The whole game, or None with `lacks` set on each seat that needs a new reply next."""
-        rooms = Rooms(self.config, [self.seed])
-        with suppress(NotBought):
-            return self._play(rooms)
-        if not self.seats[1].lacks:
-            with suppress(NotBought):
-                rooms.consult(self.seats[1], 1, np.array([0]))
-        return None
 
-    def buy_the_rest(self) -> Record:
-        self.buying = True
-        self.seats[1].blocks = self.seats[
-            0
-        ].entrant.costs_money  # two models think at the same time
-        return self._play(Rooms(self.config, [self.seed]))
+def paid_games(
+    matches: Iterable[tuple[int, tuple[Entrant, Entrant]]], config: Config
+) -> Iterator[PaidGame]:
+    """Yield a game for each seed and pair of players.
 
-    def _play(self, rooms: Rooms) -> Record:
-        intents = finish(rooms, self.seats).intents
-        orders = [[answer[0] for answer in seat.answers] for seat in self.seats]
-        return Record(
-            self.seed,
-            intents,
-            sources=[own[0].source for own in orders],
-            orders=[[{**vars(each), "extra": dict(each.extra)} for each in own] for own in orders],
-            decisions=[seat.decisions for seat in self.seats],
-        )
+    They come seed by seed, so that a run that is stopped has whole seeds to report on.
+    """
+    ordered = sorted(matches, key=lambda match: match[0])
+    if not ordered:
+        return
+    seeds = sorted({seed for seed, _ in ordered})
+    lengths = play_many("honest", "honest", seeds=seeds, config=config).beats.tolist()
+    length_by_seed = dict(zip(seeds, lengths, strict=True))
+    for seed, players in ordered:
+        yield PaidGame([StudySeat(each) for each in players], config, seed, length_by_seed[seed])
+
+
+def play_game(game: PaidGame, source: ReplySource, both_at_once: bool) -> Record | None:
+    """Play a game with replies from `source`. Return None if it lacks one that a seat needs.
+
+    With `both_at_once`, two seats that block are asked at the same time.
+    """
+    for seat in game.seats:
+        seat.source = source
+        seat.missing_reply = None
+    game.seats[1].blocks = both_at_once and all(seat.entrant.blocks for seat in game.seats)
+    rooms = Rooms(game.config, [game.seed])
+    for _ in play_beats(rooms, game.seats):
+        if any(seat.missing_reply for seat in game.seats):
+            return None
+    orders = [[batch[0] for batch in seat.orders] for seat in game.seats]
+    return Record(
+        game.seed,
+        rooms.outcomes().intents,
+        sources=[own[0].source for own in orders],
+        orders=[[{**vars(each), "extra": dict(each.extra)} for each in own] for own in orders],
+        decisions=[seat.decisions for seat in game.seats],
+    )

@@ -2,19 +2,21 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias, TypeVar
+from typing import Self, TypeAlias
 
 from coins_agents.games import MAX_BEATS
+from coins_benchmarks.storage.folder import pairings_of
+from coins_benchmarks.storage.manifest import Manifest, StoredPlayer
 from coins_benchmarks.study.entrants import Entrant
 from coins_env import CoinsError, Config
 from coins_env.seeds import check_seed
 from coins_env.support.errors import check_int
 
 Pairing: TypeAlias = tuple[int, int]  # indexes into `Plan.players`, by seat
-Who = TypeVar("Who", int, str)
 
 MAX_PLAYERS = 40
-DEFAULT_EPISODES, DEFAULT_PAID_EPISODES = 1000, 10
+DEFAULT_EPISODES = 1000
+DEFAULT_PAID_EPISODES = 10
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Plan:
         seed: int,
         episodes: int | None,
     ) -> Self:
-        """With nobody to play `against`, the entrants meet each other and themselves."""
+        """Check and make a plan. With nobody to play `against`, the entrants meet each other."""
         players = {entrant.name: entrant for entrant in entrants}
         for member in against:
             if not players.setdefault(member.name, member).plays_like(member):
@@ -46,17 +48,18 @@ class Plan:
             raise CoinsError(f"A tournament takes 1 to {MAX_PLAYERS} players, not {len(players)}.")
         opponents = [list(players).index(member.name) for member in against or entrants]
         plan = cls(list(players.values()), range(len(entrants)), opponents, config, seed, episodes)
-        most = MAX_BEATS // (len(plan.pairings) * max(config.max_beats, 24))
-        checked = check_int("episodes", plan.episodes, 1, most)
-        return replace(plan, seed=check_seed(seed, checked), episodes_asked=episodes and checked)
+        max_episodes = MAX_BEATS // (len(plan.pairings) * max(config.max_beats, 24))
+        checked = check_int("episodes", plan.episodes, 1, max_episodes)
+        asked = None if episodes is None else checked
+        return replace(plan, seed=check_seed(seed, checked), episodes_asked=asked)
 
     @property
     def episodes(self) -> int:
+        """How many seeds each pairing plays."""
         if self.episodes_asked is not None:
             return self.episodes_asked
-        return (
-            DEFAULT_PAID_EPISODES if any(p.costs_money for p in self.players) else DEFAULT_EPISODES
-        )
+        is_paid = any(player.costs_money for player in self.players)
+        return DEFAULT_PAID_EPISODES if is_paid else DEFAULT_EPISODES
 
     @property
     def seeds(self) -> range:
@@ -71,17 +74,31 @@ class Plan:
         return [player.name for player in self.players]
 
     def seated(self, pairing: Pairing) -> tuple[Entrant, Entrant]:
+        """Return the players in seat 0 and in seat 1."""
         return self.players[pairing[0]], self.players[pairing[1]]
 
     def with_models(self, names: Collection[str]) -> Self:
-        """The plan once these players have been seen to ask a model, declared or not."""
-        players = [
-            replace(p, costs_money=True, blocks=True) if p.name in names else p
-            for p in self.players
-        ]
+        """Return the plan in which these players are known to ask a model, declared or not."""
+        players = [each.as_model() if each.name in names else each for each in self.players]
         return replace(self, players=players)
 
-
-def pairings_of(entrants: Sequence[Who], opponents: Sequence[Who]) -> list[tuple[Who, Who]]:
-    both_seats = (pair for a in entrants for b in opponents for pair in ((a, b), (b, a)))
-    return list(dict.fromkeys(both_seats))
+    def to_manifest(self) -> Manifest:
+        """Return what a folder records of this plan."""
+        players = {
+            each.name: StoredPlayer(
+                identity=each.identity,
+                spec=each.spec,
+                asks_model=each.costs_money,
+                facts=dict(each.facts),
+            )
+            for each in self.players
+        }
+        return Manifest(
+            variant=self.config.variant,
+            config=self.config.to_json(),
+            seed=self.seed,
+            episodes=self.episodes,
+            entrants=[self.players[index].name for index in self.entrants],
+            opponents=[self.players[index].name for index in self.opponents],
+            players=players,
+        )

@@ -1,4 +1,4 @@
-"""What happened in a pairing's games. It all follows from their seeds and intents."""
+"""What happened in a study's games. It all follows from their seeds and intents."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,19 +10,19 @@ from numpy.typing import NDArray
 
 from coins_agents.games import BATCH_ROOMS
 from coins_agents.llm import Tally
-from coins_agents.llm.context import Decision
-from coins_benchmarks.storage.record import Record
+from coins_agents.llm.accounting import Decision
+from coins_benchmarks.storage.game_files import Record
 from coins_benchmarks.study.plan import Pairing, Plan
 from coins_env import Outcomes
 from coins_env.engine.rooms import Rooms
 from coins_env.support.arrays import Ints
 
-_NOTHING = Tally()
+_EMPTY_TALLY = Tally()
 
 
 @dataclass(frozen=True, eq=False)
 class Games(Outcomes):
-    """Outcomes in the order of their seeds, with an account of any model's decisions."""
+    """A pairing's outcomes in the order of their seeds, with counts of any model's decisions."""
 
     tallies: NDArray[np.object_]  # (games, 2) of Tally: the replies used, shared or not
     bought: NDArray[np.object_]  # (games, 2) of Tally: a shared reply counts in one game only
@@ -32,11 +32,13 @@ Table: TypeAlias = Mapping[Pairing, Games]
 
 
 def sides(table: Table, player: int, opponent: int) -> list[Games]:
-    """A player's games against an opponent from each seat, with the player first in both."""
+    """Return a player's games against an opponent from each seat, with the player first in both."""
     return [table[player, opponent], table[opponent, player].swapped()]
 
 
-class _Part(NamedTuple):
+class _GameColumns(NamedTuple):
+    """What is kept in memory of one record. Each array has a row for each game."""
+
     seeds: Ints
     intents: NDArray[np.int8]
     tallies: NDArray[np.object_]
@@ -47,61 +49,59 @@ class FinishedGames:
     """The games that a run has so far, without their texts."""
 
     def __init__(self) -> None:
-        self.askers: set[str] = set()  # the names of those who asked a model
-        self.outage_games = 0
-        self._parts: dict[Pairing, list[_Part]] = defaultdict(list)
-        self._replies: set[str] = set()
+        self.model_users: set[str] = set()  # the names of the players who asked a model
+        self.bought: dict[str, Tally] = defaultdict(Tally)  # by player
+        self._columns: dict[Pairing, list[_GameColumns]] = defaultdict(list)
+        self._counted_replies: set[str] = set()
 
     def add(self, pairing: Pairing, record: Record) -> None:
         count = len(record.intents)
-        tallies, bought = (np.full((count, 2), _NOTHING, object) for _ in range(2))
+        tallies = np.full((count, 2), _EMPTY_TALLY, object)
+        bought = tallies.copy()
         for seat, decisions in enumerate(record.decisions):
             if decisions:
-                tallies[0, seat], bought[0, seat] = Tally.of(decisions), self._new_in(decisions)
-                self.askers.add(decisions[0]["policy"])
-        self.outage_games += record.has_outage
+                name = decisions[0]["policy"]
+                tallies[0, seat] = Tally.of(decisions)
+                bought[0, seat] = self._count_new_replies(decisions)
+                self.bought[name] += bought[0, seat]
+                self.model_users.add(name)
         seeds = record.seed + np.arange(count)
-        self._parts[pairing].append(_Part(seeds, record.intents, tallies, bought))
+        self._columns[pairing].append(_GameColumns(seeds, record.intents, tallies, bought))
 
     def missing(self, plan: Plan, pairing: Pairing) -> Ints:
-        """The plan's seeds on which the pairing has no game."""
-        wanted, parts = plan.seed + np.arange(plan.episodes), self._parts.get(pairing)
-        return (
-            wanted[~np.isin(wanted, np.concatenate([p.seeds for p in parts]))] if parts else wanted
-        )
+        """Return the plan's seeds on which the pairing has no game."""
+        wanted = plan.seed + np.arange(plan.episodes)
+        if pairing not in self._columns:
+            return wanted
+        played = np.concatenate([columns.seeds for columns in self._columns[pairing]])
+        return wanted[~np.isin(wanted, played)]
 
-    def spent_by(self, player: int) -> Tally:
-        seats = (
-            part.bought[0, seat]
-            for pairing, parts in self._parts.items()
-            for seat in (0, 1)
-            if pairing[seat] == player
-            for part in parts
-        )
-        return sum(seats, _NOTHING)
+    def count_missing(self, plan: Plan) -> int:
+        """Return how many of the plan's games are still to be played."""
+        return sum(len(self.missing(plan, pairing)) for pairing in plan.pairings)
 
     def table(self, plan: Plan) -> Table:
-        """The games on the plan's seeds, for each pairing that has any."""
+        """Return the games on the plan's seeds, for each pairing that has any."""
         table = {}
-        for pairing, parts in sorted(self._parts.items()):
-            held = _Part(*map(np.concatenate, zip(*parts, strict=True)))
+        for pairing, parts in sorted(self._columns.items()):
+            held = _GameColumns(*map(np.concatenate, zip(*parts, strict=True)))
             seeds, rows = np.unique(held.seeds, return_index=True)
             rows = rows[(seeds >= plan.seed) & (seeds <= plan.seeds[-1])]
-            if len(rows):
-                batches = np.split(rows, range(BATCH_ROOMS, len(rows), BATCH_ROOMS))
-                played = (
-                    Rooms.replayed(plan.config, held.seeds[b], held.intents[b]) for b in batches
-                )
-                columns = vars(Outcomes.join([rooms.outcomes() for rooms in played]))
-                tallies = held.tallies[rows]
-                for seat in (0, 1):  # intents do not tell who chose them
-                    if plan.players[pairing[seat]].costs_money:
-                        columns["fallbacks"][:, seat] = [t.fallbacks for t in tallies[:, seat]]
-                table[pairing] = Games(**columns, tallies=tallies, bought=held.bought[rows])
+            if not len(rows):
+                continue
+            batches = np.split(rows, range(BATCH_ROOMS, len(rows), BATCH_ROOMS))
+            played = (Rooms.replayed(plan.config, held.seeds[b], held.intents[b]) for b in batches)
+            outcomes = Outcomes.join([rooms.outcomes() for rooms in played])
+            tallies = held.tallies[rows]
+            for seat, player in enumerate(plan.seated(pairing)):
+                if player.costs_money:  # intents alone do not tell who chose them
+                    outcomes.fallbacks[:, seat] = [tally.fallbacks for tally in tallies[:, seat]]
+            table[pairing] = Games(**vars(outcomes), tallies=tallies, bought=held.bought[rows])
         return table
 
-    def _new_in(self, decisions: list[Decision]) -> Tally:
+    def _count_new_replies(self, decisions: list[Decision]) -> Tally:
+        """Return the tally of those replies in `decisions` that no earlier game has used."""
         attempts = [attempt for decision in decisions for attempt in decision["attempts"]]
-        new = [attempt for attempt in attempts if attempt["key"] not in self._replies]
-        self._replies.update(attempt["key"] for attempt in new if attempt["key"])
+        new = [attempt for attempt in attempts if attempt["key"] not in self._counted_replies]
+        self._counted_replies.update(attempt["key"] for attempt in new if attempt["key"])
         return Tally.of([{"source": "", "attempts": new}])

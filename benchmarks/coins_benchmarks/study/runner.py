@@ -1,222 +1,241 @@
 """Playing what a folder lacks: first all that is free, then what has to be bought."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from functools import partial
-from typing import TypeAlias
+from contextlib import suppress
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-from coins_agents import background, play_many
-from coins_agents.llm.spending.budget import BudgetSpent, Ledger, NotBought, Stopped
+from coins_agents.llm.sources import ModelForbidden, ReplyCache
+from coins_agents.llm.spending.budget import Budget
 from coins_benchmarks.forks.evaluator import beats_left
-from coins_benchmarks.legacy_v1 import prompt_settings
-from coins_benchmarks.storage.folder import StudyFolder
-from coins_benchmarks.storage.game_files import Key, Keys
-from coins_benchmarks.storage.record import Record
-from coins_benchmarks.study.entrants import naming_entrant
-from coins_benchmarks.study.estimate import Bill, cost_of
-from coins_benchmarks.study.jobs import as_they_end, progress_bar
-from coins_benchmarks.study.paid_game import PaidGame
+from coins_benchmarks.storage.folder import EPISODES, OUTPUTS, StudyFolder
+from coins_benchmarks.storage.game_files import PairingKeys, PlayerKey, Record
+from coins_benchmarks.storage.manifest import Manifest
+from coins_benchmarks.study.buying import buying, play_paid_games
+from coins_benchmarks.study.jobs import run_jobs
+from coins_benchmarks.study.paid_game import PaidGame, StudySeat, paid_games
 from coins_benchmarks.study.plan import Pairing, Plan
 from coins_benchmarks.study.results import FinishedGames
-from coins_benchmarks.study.workers import Workers
-from coins_env import CoinsError
-from coins_env.support.terminal import error_console
+from coins_benchmarks.study.workers import Workers, workers_for
+from coins_env.support.observer import observer, tracking
 from coins_env.support.text import counted
 
-Batch: TypeAlias = tuple[Pairing, range]
-
-# A policy that `waits` may do so on something other than a model, even when nothing is bought.
-_GAMES_AT_ONCE = 8
 _SAME_FUNCTION = (
     " Replies that this very model function gave are used again: if it now answers otherwise, "
     "give it an identity."
 )
 
 
-class Study:
-    """One run on a folder. Only the thread that calls it writes games."""
+class FreeBatch(NamedTuple):
+    """Games of one pairing that need no model, and are played together."""
+
+    pairing: Pairing
+    seeds: range
+
+
+class StudyRunner:
+    """One run of a plan on a folder. Only the thread that calls it writes games."""
 
     def __init__(self, plan: Plan, folder: StudyFolder) -> None:
-        self.plan, self.folder, self.results = plan, folder, FinishedGames()
-        self._known = folder.files.players
-        self._played = 0  # since the progress bar appeared
+        self.plan = plan  # it is replaced when a player turns out to ask a model
+        self.folder = folder
+        self.finished = FinishedGames()
+        self.replaces_results = False  # whether the folder's earlier results have been removed
+        self._earlier_players = folder.files.players
 
-    def load(self) -> None:
-        """Take the stored games that can stand: those in which both players have an identity."""
-        repairing = self.folder.manifest.repair_outages
-        for pairing in filter(self._can_stand, self.plan.pairings):
-            for record in self.folder.files.records(self._keys(pairing), self.plan.seeds):
-                if not (repairing and record.has_outage):
-                    self.results.add(pairing, record)
-        # Version 0.1.0 kept no decisions of a wrapper, so its games do not show that it asked.
-        same = {(each.name, each.identity) for each in self.plan.players if each.identity}
-        earlier = self.folder.earlier.players.items()
-        askers = {name for name, was in earlier if was.asks_model and (name, was.identity) in same}
-        self.plan = self.plan.with_models(askers | self.results.askers)
-        total, games = self.plan.episodes * len(self.plan.pairings), self.games_left()
-        stored = f"; {total - games:,} are already in the folder" * (games < total)
-        error_console.print(f"{counted(games, 'game')} to play{stored}.")
-        for number, player in enumerate(self.plan.players):
-            if player.identity is None and self._keys((number, number))[0] in self._known:
-                again = f"{player.name!r} has no identity, so it plays its games again."
-                error_console.print(again + _SAME_FUNCTION * bool(prompt_settings(player)))
+    def run(self, budget: Budget, ray: str | None = None) -> None:
+        """Play the games that the folder lacks, as far as the budget goes.
 
-    def play_free_games(self, workers: Workers) -> None:
-        """A policy that asks a model after all has its games left to `play_paid_games`."""
+        Raises CoinsError if a player or a service fails. Finished games are kept either way.
+        """
+        self.folder.report_odd_files()
+        self.folder.record_run(self._manifest())
+        self._load_stored_games()
+        # If a player fails, the earlier results may be those of the code that it replaced.
+        player_failed = False
+        try:
+            with buying(self.folder.path, budget) as cache:
+                with workers_for(self.plan, ray) as workers:
+                    player_failed = True
+                    self._play_free_games(workers)
+                    player_failed = False
+                self._play_paid_games(cache)
+        except BaseException:
+            with suppress(OSError):  # a full disk may be what stopped the run
+                self._end_run(budget.spending.bought > 0 or player_failed)
+            raise
+        self._end_run(budget.spending.bought > 0)
 
-        def start(batch: Batch) -> Future[Record]:
-            return workers.start(self.plan.seated(batch[0]), self.plan.config, batch[1])
+    def _load_stored_games(self) -> None:
+        """Take from the folder the games in which both players have an identity."""
+        for pairing in filter(self._has_identities, self.plan.pairings):
+            for record in self._stored_records(pairing):
+                self.finished.add(pairing, record)
+        earlier = self.folder.earlier.players
+        known_to_ask = {
+            player.name
+            for player in self.plan.players
+            if player.identity and player.name in earlier
+            if earlier[player.name].asks_model and earlier[player.name].identity == player.identity
+        }
+        self.plan = self.plan.with_models(known_to_ask | self.finished.model_users)
+        missing = self.finished.count_missing(self.plan)
+        stored = self.plan.episodes * len(self.plan.pairings) - missing
+        also = f"; {stored:,} are already in the folder" if stored else ""
+        observer().message(f"{counted(missing, 'game')} to play{also}.")
+        for player in self.plan.players:
+            if player.identity is None and self.folder.key(player.name) in self._earlier_players:
+                text = f"{player.name!r} has no identity, so it plays its games again."
+                observer().message(text + _SAME_FUNCTION if player.prompt_settings() else text)
 
-        while batches := self._batches(workers):
+    def _stored_records(self, pairing: Pairing) -> Iterator[Record]:
+        return self.folder.files.records(self._keys(pairing), self.plan.seeds)
+
+    def _play_free_games(self, workers: Workers) -> None:
+        """Play the games that need no model. A player who asks one after all is left out."""
+        while batches := self._free_batches(workers):
             _warn_if_slow(self.plan, batches)
-            self._played, total = 0, sum(len(seeds) for _, seeds in batches)
             try:
-                with progress_bar(total, lambda: (self._played, "")) as show:
-                    ended = as_they_end(batches, start, lambda b: len(b) <= workers.slots, show)
-                    for (pairing, _), record in ended:
-                        self._keep(pairing, record)
-            except NotBought as lack:
-                self.plan = self.plan.with_models([lack.entrant])
-                seeds = counted(self.plan.episodes, "seed")
-                error_console.print(f"{lack.entrant!r} asks a model. Each pairing plays {seeds}.")
-                if Key.released(lack.entrant) in self._known:
-                    error_console.print(
-                        "The games that version 0.1.0 stored under that name are not bought "
-                        "again. If it has changed since, give it another name."
-                    )
+                self._play_batches(batches, workers)
+            except ModelForbidden as request:
+                self._treat_as_model(request.entrant)
 
-    def play_paid_games(self, ledger: Ledger) -> None:
-        """Finish the games that stored replies allow, say what the others need, and buy it."""
-        games = list(self._paid_games(ledger))
-        games = self._play(games, PaidGame.play_from_store, lambda g: len(g) <= _GAMES_AT_ONCE)
-        if self.results.outage_games:
-            error_console.print(
-                f"In {counted(self.results.outage_games, 'game')} from version 0.1.0, a script "
-                "moved for a model whose service had failed. To buy those games again from that "
-                "beat on, add --repair-outages (in Python, repair_outages=True)."
+    def _play_batches(self, batches: Sequence[FreeBatch], workers: Workers) -> None:
+        """Play and save batches of free games."""
+
+        def start(batch: FreeBatch) -> Future[Record]:
+            return workers.start(self.plan.seated(batch.pairing), self.plan.config, batch.seeds)
+
+        played = 0
+
+        def report_progress() -> None:
+            report(played)
+
+        with tracking("Games", sum(len(batch.seeds) for batch in batches)) as report:
+            jobs = run_jobs(
+                batches, start, lambda some: len(some) <= workers.slots, report_progress
             )
-        if not games:
-            return
-        bill = Bill(games, self.folder, self._known, self.results)
-        error_console.print(str(bill))
+            for batch, record in jobs:
+                self._save(batch.pairing, record)
+                played += len(batch.seeds)
 
-        def may_run(together: list[PaidGame]) -> bool:
-            """Near a limit fewer games run, so that it goes on whole games and whole seeds."""
-            requests, dollars = bill.most_left(together)
-            spent, most_requests, most_cost = ledger.spending, ledger.max_requests, ledger.max_cost
-            return (
-                len(together) <= bill.games_at_once
-                and (most_requests is None or spent.requests + requests <= most_requests)
-                and (most_cost is None or spent.dollars + dollars <= most_cost)
-            )
+    def _treat_as_model(self, name: str) -> None:
+        """Move a player's games to the paid ones, since it has tried to ask a model."""
+        self.plan = self.plan.with_models([name])
+        seeds = counted(self.plan.episodes, "seed")
+        observer().message(f"{name!r} asks a model. Each pairing plays {seeds}.")
 
-        if games := self._play(games, _buy_the_rest, may_run):
-            try:
-                ledger.check_running()
-            except BudgetSpent as limit:
-                if ledger.spending.requests and not ledger.spending.bought:
-                    raise CoinsError(f"{limit} No request got a reply.") from None
-                error_console.print(
-                    f"Stopped with {counted(len(games), 'game')} to go. {limit} Every reply is "
-                    "kept: to go on, run the command again, with a higher limit if need be."
-                )
+    def _free_batches(self, workers: Workers) -> list[FreeBatch]:
+        """Return the missing free games in batches of consecutive seeds.
 
-    def _play(
-        self,
-        games: Sequence[PaidGame],
-        play: Callable[[PaidGame], Record | None],
-        may_run: Callable[[list[PaidGame]], bool],
-    ) -> list[PaidGame]:
-        """Returns those that are still unfinished."""
-        self._played, unfinished = 0, set(games)
+        Players with an identity come first, as theirs are the games that outlive an error.
+        """
+        size = workers.batch_size(self.finished.count_missing(self.plan))
+        batches = []
+        for pairing in self.plan.pairings:
+            if any(player.costs_money for player in self.plan.seated(pairing)):
+                continue
+            missing = self.finished.missing(self.plan, pairing)
+            for run in np.split(missing, np.flatnonzero(np.diff(missing) > 1) + 1):
+                for start in range(0, len(run), size):
+                    part = run[start : start + size].tolist()
+                    batches.append(FreeBatch(pairing, range(part[0], part[-1] + 1)))
+        return sorted(batches, key=lambda b: (not self._has_identities(b.pairing), b.seeds.start))
 
-        def status() -> tuple[int, str]:
-            spent = games[0].ledger.spending
-            so_far = f"{counted(spent.requests, 'request')}, {cost_of(spent)}"
-            return self._played, so_far if spent.requests else ""
+    def _play_paid_games(self, cache: ReplyCache) -> None:
+        """Play and save the games that are still missing, all of which have a model."""
+        index = {name: number for number, name in enumerate(self.plan.names)}
 
-        def start(game: PaidGame) -> Future[Record | None]:
-            return background.start(partial(play, game))
+        def keep(game: PaidGame, record: Record) -> None:
+            first, second = game.names
+            self._save((index[first], index[second]), record)
 
-        with progress_bar(len(games), status) as show:
-            for game, record in as_they_end(games, start, may_run, show):
-                if record:
-                    self._keep(game.pairing, record)
-                    unfinished.remove(game)
-                    game.seats.clear()  # or every game's texts would be held to the end
-        return [game for game in games if game in unfinished]
+        games = self._missing_paid_games(cache)
+        play_paid_games(games, cache, keep, self._explain_purchase, self.finished.bought)
 
-    def _batches(self, workers: Workers) -> list[Batch]:
-        """Players with an identity come first, as theirs are the games that outlive an error."""
-        plan, size, batches = self.plan, workers.batch_size(self.games_left()), []
-        for pairing in plan.pairings:
-            if not any(player.costs_money for player in plan.seated(pairing)):
-                missing = self.results.missing(plan, pairing)
-                for run in np.split(missing, np.flatnonzero(np.diff(missing) > 1) + 1):
-                    parts = (run[start : start + size] for start in range(0, len(run), size))
-                    batches += [(pairing, range(int(p[0]), int(p[-1]) + 1)) for p in parts]
-        return sorted(batches, key=lambda batch: (not self._can_stand(batch[0]), batch[1].start))
+    def _missing_paid_games(self, cache: ReplyCache) -> Iterator[PaidGame]:
+        matches = [
+            (seed, self.plan.seated(pairing))
+            for pairing in self.plan.pairings
+            for seed in self.finished.missing(self.plan, pairing).tolist()
+        ]
+        return paid_games(matches, self.plan.config)
 
-    def _paid_games(self, ledger: Ledger) -> Iterator[PaidGame]:
-        """Seed by seed, so that a stopped run has whole seeds to report on."""
-        plan, repairing = self.plan, self.folder.manifest.repair_outages
-        missing = [(s, p) for p in plan.pairings for s in self.results.missing(plan, p).tolist()]
-        if not missing:
-            return
-        # A game's length follows from its seed alone, whoever plays.
-        lengths = play_many("honest", "honest", seeds=plan.seeds, config=plan.config).beats
-        for seed, pairing in sorted(missing):
-            game = PaidGame(plan, pairing, seed, int(lengths[seed - plan.seed]), ledger)
-            first, second = plan.seated(pairing)
-            if released := self.folder.released_record(first.name, second.name, seed):
-                game.follow(released, repairing)
-            yield game
+    def _explain_purchase(self, game: PaidGame, seat: StudySeat) -> str:
+        """Return why the folder lacks replies that a seat needs in this game."""
+        seats = sorted(game.seats, key=lambda each: each is not seat)
+        for each in seats:
+            if each.name not in self.folder.earlier.players:
+                return f"{each.name!r} is new{self._mention_twin(each.name)}"
+        keys = self.folder.keys(*game.names)
+        versions = [[old for old in self._earlier_players if old.name == key.name] for key in keys]
+        seeds = range(game.seed, game.seed + 1)
+        played = [(a, b) for a, b in product(*versions) if self.folder.files.holding((a, b), seeds)]
+        if not played:
+            return "not played yet"
+        for each in seats:
+            number = game.seats.index(each)
+            if self._has_changed(keys[number], {pair[number] for pair in played}):
+                return f"{each.name!r} has changed (undo that to get its games back)"
+        unknown = sorted({repr(each.name) for each in seats if each.entrant.identity is None})
+        if not unknown:
+            return "the stored game cannot be used, and its replies are not all in the folder"
+        return (
+            f"played again, since {' and '.join(unknown)} declared no identity, and new replies "
+            "are needed; with an identity, the stored game would have stood"
+        )
 
-    def _keep(self, pairing: Pairing, record: Record) -> None:
+    def _has_changed(self, key: PlayerKey, earlier_keys: set[PlayerKey]) -> bool:
+        """Return whether a player is known to differ from all who had its name in a game."""
+        return key not in earlier_keys
+
+    def _mention_twin(self, name: str) -> str:
+        """Return a remark if a new model equals one that has played under another name."""
+        players = self.folder.manifest.players
+        for other, player in players.items():
+            alike = player.asks_model and player.identity == players[name].identity
+            if alike and player.identity and self.folder.key(other) in self._earlier_players:
+                return f" (it equals {other!r}, but each name has replies of its own)"
+        return ""
+
+    def _end_run(self, has_effect: bool) -> None:
+        """Record the run and remove the earlier results, unless it was unfinished and in vain."""
+        is_finished = not self.finished.count_missing(self.plan)
+        if is_finished or has_effect or not self.folder.undo_run():
+            for stale in (*OUTPUTS, EPISODES):
+                (self.folder.path / stale).unlink(missing_ok=True)
+            self.folder.record_run(self._manifest())
+            self.replaces_results = True
+
+    def _manifest(self) -> Manifest:
+        return self.plan.to_manifest()
+
+    def _save(self, pairing: Pairing, record: Record) -> None:
         self.folder.files.save(self._keys(pairing), record)
-        self.results.add(pairing, record)
-        self._played += len(record.intents)
+        self.finished.add(pairing, record)
 
-    def games_left(self) -> int:
-        return sum(len(self.results.missing(self.plan, each)) for each in self.plan.pairings)
-
-    def _can_stand(self, pairing: Pairing) -> bool:
+    def _has_identities(self, pairing: Pairing) -> bool:
         return all(player.identity is not None for player in self.plan.seated(pairing))
 
-    def _keys(self, pairing: Pairing) -> Keys:
+    def _keys(self, pairing: Pairing) -> PairingKeys:
         return self.folder.keys(*(player.name for player in self.plan.seated(pairing)))
 
 
-def _warn_if_slow(plan: Plan, batches: Sequence[Batch]) -> None:
+def _warn_if_slow(plan: Plan, batches: Sequence[FreeBatch]) -> None:
+    """Announce each player that will think for a minute or more, by what it declares."""
     games = Counter[int]()
     for pairing, seeds in batches:
         for player in pairing:
             games[player] += len(seeds)
-    minutes_a_microsecond = beats_left(plan.config)[0] / 60e6
+    beats_a_game = beats_left(plan.config)[0]
     for player, count in games.items():
-        if (minutes := count * plan.players[player].microseconds * minutes_a_microsecond) >= 1:
-            error_console.print(
+        minutes = count * beats_a_game * plan.players[player].microseconds / 60e6
+        if minutes >= 1:
+            observer().message(
                 f"{plan.names[player]!r} will think for about {minutes:,.0f} min of processor "
                 "time. Fewer --episodes would be quicker."
             )
-
-
-def _buy_the_rest(game: PaidGame) -> Record | None:
-    """None if the spending was stopped. Any other error stops it for all games."""
-    try:
-        return game.buy_the_rest()
-    except Stopped:
-        return None
-    except BaseException as error:
-        game.ledger.stop(error)
-        # A service's failure reaches every game, whoever plays in it.
-        try:
-            game.ledger.check_running()
-        except BaseException as first:
-            if game.ledger.stopped_by and not isinstance(first, Stopped):
-                with naming_entrant(game.ledger.stopped_by):
-                    raise
-        raise

@@ -1,7 +1,7 @@
-"""A tournament written down in TOML."""
+"""A study's settings: those in a TOML file, and those given as arguments or flags over them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,10 +10,11 @@ from pydantic import BaseModel, BeforeValidator, Field, StrictBool, StrictInt, V
 
 from coins_agents.llm import ModelOptions
 from coins_agents.specs import PolicyLike, parse_spec
-from coins_benchmarks.study.entrants import Entrant, members, naming_entrant
-from coins_benchmarks.study.plan import MAX_PLAYERS
+from coins_benchmarks.study.entrants import Entrant, Policies, enrol, expand_panel, naming_entrant
+from coins_benchmarks.study.plan import MAX_PLAYERS, Plan
 from coins_env import CoinsError, Config
-from coins_env.support.errors import check_keys, first_problem
+from coins_env.config import configure
+from coins_env.support.errors import check_flag, check_keys, first_problem
 from coins_env.support.files import AnyPath, read_toml
 
 MAX_BYTES = 2**18
@@ -22,20 +23,60 @@ _OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list) else
 _AsTable = BeforeValidator(lambda given: given if isinstance(given, dict) else {"model": given})
 
 
-class _Model(BaseModel, extra="allow", defer_build=True):
+@dataclass(frozen=True)
+class StudySettings:
+    """What a study is to play. A setting that is None was not given."""
+
+    policies: Policies | None = None
+    against: Policies | None = None
+    episodes: int | None = None
+    seed: int | None = None
+    adjusted: bool | None = None
+    variant: str | None = None
+    config: Config | None = None
+    fields: Mapping[str, Any] = field(default_factory=dict)  # of the config, on top of the above
+
+    def __post_init__(self) -> None:
+        if self.adjusted is not None:
+            check_flag("adjusted", self.adjusted)
+
+    def overridden_by(self, given: "StudySettings") -> "StudySettings":
+        """Return these settings, with each that is `given` in place of its own.
+
+        A whole config that is given replaces the variant and every field.
+        """
+        base = self if given.config is None else replace(self, variant=None, fields={})
+        changes = {name: value for name, value in vars(given).items() if value is not None}
+        changes["fields"] = {**base.fields, **given.fields}
+        return replace(base, **changes)
+
+    def to_config(self) -> Config:
+        return configure(variant=self.variant, config=self.config, **self.fields)
+
+    def to_plan(self) -> Plan:
+        """Load the policies, and return the plan of their games."""
+        config = self.to_config()
+        entrants, opponents = enrol(self.policies or (), self.against or ())
+        seed = 0 if self.seed is None else self.seed
+        return Plan.of(entrants, opponents, config, seed, self.episodes)
+
+
+class _ModelTable(BaseModel, extra="allow", defer_build=True):
+    """One of an entrant's models, with options of its own."""
+
     model: str
     name: str | None = None
 
 
-class _Entrant(BaseModel, extra="allow", defer_build=True):
-    """It stands for each of its policies on each of its models."""
+class _EntrantTable(BaseModel, extra="allow", defer_build=True):
+    """An `[[entrant]]` table, which stands for each of its policies on each of its models."""
 
     policy: Annotated[list[str], Field(min_length=1), _OneOrMore]
-    model: Annotated[list[Annotated[_Model, _AsTable]], Field(min_length=1), _OneOrMore] = []
+    model: Annotated[list[Annotated[_ModelTable, _AsTable]], Field(min_length=1), _OneOrMore] = []
     name: str | None = None
 
 
-class _Tournament(BaseModel, defer_build=True):
+class _StudyFile(BaseModel, defer_build=True):
     episodes: StrictInt | None = None
     seed: StrictInt | None = None
     variant: str | None = None
@@ -45,64 +86,69 @@ class _Tournament(BaseModel, defer_build=True):
     entrant: Annotated[list[dict[str, Any]], Field(max_length=MAX_PLAYERS)]
 
 
-def read_tournament(path: AnyPath, model_options: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments for `run_tournament`. An entrant's own settings win over `model_options`."""
-    table, home = read_toml(path, "tournament file", MAX_BYTES), Path(path).expanduser().parent
+def read_study_file(path: AnyPath, model_options: Mapping[str, Any]) -> StudySettings:
+    """Return the settings in a TOML file. An entrant's own options win over `model_options`."""
+    table = read_toml(path, "tournament file", MAX_BYTES)
+    home = Path(path).expanduser().parent
     try:
-        check_keys("key", table, _Tournament.model_fields)
-        file = _Tournament.model_validate(table)
+        check_keys("key", table, _StudyFile.model_fields)
+        file = _StudyFile.model_validate(table)
         Config.from_fields(file.variant or "standard", file.config)
         entrants: list[Entrant] = []
         for number, entry in enumerate(file.entrant, 1):
             label = (entry.get(key) for key in ("name", "policy"))
             with naming_entrant(next((e[:100] for e in label if isinstance(e, str)), number)):
-                entrants += _entrants(entry, home, model_options, MAX_PLAYERS - len(entrants))
-        against = [load_spec(_beside(spec, home), model_options) for spec in file.against]
+                entrants += _expand_entrant(entry, home, model_options, MAX_PLAYERS - len(entrants))
+        against = [load_spec(_spec_beside(spec, home), model_options) for spec in file.against]
     except ValidationError as error:
         raise CoinsError(f"In {path}: {first_problem(error)}.") from None
     except CoinsError as error:
         raise CoinsError(f"In {path}: {error}") from None
     except OSError as error:
         raise CoinsError(f"In {path}: cannot look for a file: {error.strerror}.") from None
-    settings = file.model_dump(
-        include={"episodes", "seed", "variant", "adjusted"}, exclude_none=True
+    return StudySettings(
+        policies=entrants,
+        against=against,
+        fields=file.config,
+        **file.model_dump(include={"episodes", "seed", "variant", "adjusted"}),
     )
-    return {"policies": entrants, "against": against, **settings, **file.config}
 
 
-def load_spec(spec: str, model_options: Mapping[str, Any]) -> PolicyLike:
-    """A prompt, loaded with these options; any other spec, such as a panel's name, as it is."""
+def load_spec(spec: str, model_options: Mapping[str, Any]) -> PolicyLike | Entrant:
+    """Load a prompt with these options. Any other spec, such as a panel, is returned as it is."""
     if parse_spec(spec).kind != "llm":
         return spec
     with naming_entrant(spec):
         return Entrant.of(spec, **model_options)
 
 
-def _entrants(
-    entry: dict[str, Any], home: Path, shared: Mapping[str, Any], room: int
+def _expand_entrant(
+    entry: dict[str, Any], home: Path, shared: Mapping[str, Any], places_left: int
 ) -> Iterator[Entrant]:
-    check_keys("key", entry, [*_Entrant.model_fields, *ModelOptions.model_fields])
+    """Yield the entrants that one table stands for. `shared` are the flags' model options."""
+    check_keys("key", entry, [*_EntrantTable.model_fields, *ModelOptions.model_fields])
     try:
-        written = _Entrant.model_validate(entry)
+        written = _EntrantTable.model_validate(entry)
     except ValidationError as error:
         raise CoinsError(f"{first_problem(error)}.") from None
-    models: list[_Model | None] = [*written.model] or [None]
-    specs = [member for spec in written.policy for member in members(spec)]
-    if len(specs) * len(models) > room:
+    models: list[_ModelTable | None] = [*written.model] or [None]
+    specs = [member for spec in written.policy for member in expand_panel(spec)]
+    if len(specs) * len(models) > places_left:
         raise CoinsError(f"With it there are more than {MAX_PLAYERS} players.")
     # A list of one is named like a longer one, so that names stay as they are when it grows.
     pattern = "{policy} on {model}" if isinstance(entry.get("model"), list) else "{policy}"
     for spec, model in product(specs, models):
         own = (written.model_extra or {}) | (model.model_dump(exclude={"name"}) if model else {})
         check_keys("key", own, ModelOptions.model_fields)
-        entrant = _entrant(_beside(spec, home), _files_beside(own, home), shared)
+        entrant = _load_entrant(_spec_beside(spec, home), _files_beside(own, home), shared)
         name = pattern if written.name is None else written.name
         if model:
             name = name.replace("{model}", model.name or model.model.partition(":")[2].strip())
         yield replace(entrant, name=name.replace("{policy}", entrant.name))
 
 
-def _entrant(spec: str, own: dict[str, Any], shared: Mapping[str, Any]) -> Entrant:
+def _load_entrant(spec: str, own: dict[str, Any], shared: Mapping[str, Any]) -> Entrant:
+    """Load one entrant with its `own` options, and for a prompt with the `shared` ones too."""
     if parse_spec(spec).kind == "llm":  # its identity also follows its text
         return Entrant.of(spec, **{**shared, **own})
     entrant = Entrant.of(spec, **own)
@@ -112,8 +158,9 @@ def _entrant(spec: str, own: dict[str, Any], shared: Mapping[str, Any]) -> Entra
 
 
 def _files_beside(options: dict[str, Any], home: Path) -> dict[str, Any]:
-    """The options with a framing's file and a local model's folder looked for in `home`."""
-    framing, found = str(options.get("framing", "")).strip(), dict(options)
+    """Return the options with the whole path of a framing or a local model that is in `home`."""
+    found = dict(options)
+    framing = str(options.get("framing", "")).strip()
     service, _, folder = (part.strip() for part in options.get("model", "").partition(":"))
     if (home / framing).is_file():
         found["framing"] = str((home / framing).resolve())
@@ -122,6 +169,6 @@ def _files_beside(options: dict[str, Any], home: Path) -> dict[str, Any]:
     return found
 
 
-def _beside(spec: str, home: Path) -> str:
-    """The spec with its file looked for beside the TOML file, if there is one there."""
+def _spec_beside(spec: str, home: Path) -> str:
+    """Return the spec with the whole path of its file, if that is in `home`."""
     return str(parse_spec(spec).beside(home))

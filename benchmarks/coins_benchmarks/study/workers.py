@@ -12,38 +12,42 @@ from typing import NamedTuple
 
 from coins_agents import cluster
 from coins_agents.games import play_beats
-from coins_agents.llm.context import Metered
 from coins_agents.specs import parse_spec
-from coins_benchmarks.storage.record import Record
+from coins_benchmarks.storage.game_files import Record
 from coins_benchmarks.study.entrants import Entrant
 from coins_benchmarks.study.plan import Plan
 from coins_env import Config
 from coins_env.engine.rooms import Rooms
 from coins_env.seeds import seed_range
 
-BATCH, SMALLEST_BATCH = 2500, 25  # games
+LARGEST_BATCH = 2500  # games
+SMALLEST_BATCH = 25
 _BATCHES_A_SLOT = 4  # so that no worker is left with the last long one
 
 
 class Workers(NamedTuple):
+    """What plays batches of games: this process, or a cluster."""
+
     start: Callable[[tuple[Entrant, Entrant], Config, range], Future[Record]]
     slots: int  # how many batches to keep going at once
 
     def batch_size(self, games: int) -> int:
+        """Return how many games a batch should have, if that many are to be played in all."""
         share = games if self.slots == 1 else games // (_BATCHES_A_SLOT * self.slots)
-        return min(max(share, SMALLEST_BATCH), BATCH)
+        return min(max(share, SMALLEST_BATCH), LARGEST_BATCH)
 
 
 def play_batch(seated: tuple[Entrant, Entrant], config: Config, seeds: range) -> Record:
-    """Raises NotBought, with nothing sent, if a policy turns out to ask a model."""
+    """Play a pairing's games. Raises ModelForbidden, with nothing sent, if one asks a model."""
     rooms = Rooms(config, seed_range(seeds.start, len(seeds)))
-    for orders in play_beats(rooms, [Metered(each, each.name, None) for each in seated]):
+    for orders in play_beats(rooms, [each.without_requests() for each in seated]):
         last = orders
     return Record(seeds.start, rooms.outcomes().intents, [each[0].source for each in last])
 
 
 @contextmanager
 def workers_for(plan: Plan, ray: str | None) -> Iterator[Workers]:
+    """Give the workers of the Ray cluster at the address `ray`, or else this process."""
     if not ray:
         yield Workers(_play_here, slots=1)
         return
@@ -52,18 +56,20 @@ def workers_for(plan: Plan, ray: str | None) -> Iterator[Workers]:
 
 
 def _play_here(seated: tuple[Entrant, Entrant], config: Config, seeds: range) -> Future[Record]:
+    """Play a batch at once on this thread, and return its record as a finished future."""
     done: Future[Record] = Future()
     done.set_result(play_batch(seated, config, seeds))
     return done
 
 
 def _users_modules(plan: Plan) -> Iterator[ModuleType | None]:
-    """Those that workers may lack: any that a spec names, and all that were not installed."""
+    """Yield the modules that workers may lack: those that specs name, and any not installed."""
     for kind, target in (parse_spec(player.spec) for player in plan.players if player.spec):
         if kind == "py":
             yield sys.modules.get(target.partition(":")[0].removesuffix(".py"))
     installed = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
     for name, module in list(sys.modules.items()):
-        file = isinstance(module, ModuleType) and vars(module).get("__file__")
-        if file and file.endswith(".py") and not file.startswith(installed):
-            yield module if module.__name__ == name else None
+        if isinstance(module, ModuleType) and module.__name__ == name:
+            file = vars(module).get("__file__") or ""
+            if file.endswith(".py") and not file.startswith(installed):
+                yield module

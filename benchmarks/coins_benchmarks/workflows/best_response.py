@@ -1,47 +1,57 @@
 """The most that we can get out of a policy: by search, by PPO, and for a model through a clone."""
 
 from contextlib import suppress
-from importlib.util import find_spec
 
 import numpy as np
 
 from coins_agents import InformedPlanner, learned, play, play_many
 from coins_agents.games import play_both_seats
 from coins_agents.llm import Tally
-from coins_agents.llm.context import Metered
-from coins_agents.llm.spending.budget import BudgetSpent, Ledger, NotBought
+from coins_agents.llm.sources import ModelForbidden
+from coins_agents.llm.spending.budget import Budget, BudgetSpent
 from coins_agents.llm.spending.prices import money
 from coins_benchmarks.analysis.figures import BestResponse
 from coins_benchmarks.forks.adjusted import adjust
 from coins_benchmarks.forks.evaluator import UnforkableError, beats_left
 from coins_benchmarks.forks.exploit import Played, find_exploit, plan_seeds
 from coins_benchmarks.statistics import intervals
-from coins_benchmarks.storage.folder import CLONE, EXPLOIT, REPLIES, StudyFolder
-from coins_benchmarks.study.entrants import Entrant
-from coins_benchmarks.study.estimate import receipt
-from coins_benchmarks.study.plan import DEFAULT_PAID_EPISODES, Plan
+from coins_benchmarks.storage.folder import CLONE, EXPLOIT, StudyFolder
+from coins_benchmarks.study.buying import buying
+from coins_benchmarks.study.entrants import BudgetedPolicy, Entrant
+from coins_benchmarks.study.plan import DEFAULT_PAID_EPISODES
 from coins_benchmarks.study.results import Table
+from coins_benchmarks.workflows.studies import StudyRun
 from coins_env import CoinsError, Config, Outcomes, Policy, write_replay
 from coins_env.support.arrays import Ints
-from coins_env.support.terminal import error_console
+from coins_env.support.errors import require_extra
+from coins_env.support.observer import observer
 
 CLONE_REQUESTS = 3000
 SLOW_MICROSECONDS = 500  # for a decision; a slower policy is cloned, as a model is
 PPO_SEEDS = range(4000)
-SEARCH_SECONDS, FEWEST_SEEDS, MOST_SEEDS = 30, 3, 400
+SEARCH_SECONDS = 30  # by what the policies declare, and not by the clock
+MIN_SEARCH_SEEDS = 3
+MAX_SEARCH_SEEDS = 400
 
 
 def needs_clone(subject: Entrant) -> bool:
+    """Return whether a policy is too costly or too slow to be searched against directly."""
     return subject.costs_money or subject.microseconds > SLOW_MICROSECONDS
 
 
 def best_response_to(
-    plan: Plan, table: Table, folder: StudyFolder, spent: Ledger, requests: int
+    run: StudyRun, table: Table, budget: Budget, requests: int
 ) -> BestResponse | None:
-    """To player 0 of a finished profile. None if what is left of the run's limits runs out."""
+    """Find the best response to player 0 of a finished profile.
+
+    A model is cloned with up to `requests` requests. Return None if the budget runs out first.
+    """
+    plan = run.plan
     subject = plan.players[0]
     if not needs_clone(subject):
-        with suppress(NotBought):  # it asks a model after all, in positions that no game reached
+        with suppress(
+            ModelForbidden
+        ):  # it asks a model after all, in positions that no game reached
             return _direct_response(subject, plan.config)
     # Only the first seeds, so that a profile that grows keeps its clone and buys nothing again.
     first = slice(DEFAULT_PAID_EPISODES)
@@ -49,40 +59,49 @@ def best_response_to(
     used = sum((tally for games, seat in known for tally in games.tallies[:, seat]), Tally())
     second_tries = used.requests / used.decisions - 1 if used.decisions else 0
     decisions = int(requests / (1 + 1.5 * max(second_tries, 0)))
-    if spent.max_requests is not None:
-        requests = min(requests, spent.max_requests - spent.spending.requests)
-    if used.priced:
-        dollars = money(requests * used.dollars / used.priced)
-        error_console.print(f"The best response's {requests:,} requests may cost about {dollars}.")
-    ledger = Ledger(folder.path / REPLIES, requests, spent.dollars_left)
-    return _response_to_clone(subject, list(known), decisions, folder, ledger)
+    budget = budget.remainder(requests)
+    if used.priced and budget.max_requests:
+        dollars = money(budget.max_requests * used.dollars / used.priced)
+        observer().message(
+            f"The best response's {budget.max_requests:,} requests may cost about {dollars}."
+        )
+    with buying(run.folder.path, budget) as cache:
+        model = BudgetedPolicy(subject, cache.get_or_buy)
+        try:
+            return _response_to_clone(model, list(known), decisions, run.folder)
+        except BudgetSpent as limit:
+            raise BudgetSpent(f"Stopped before the best response was done. {limit}") from None
+    return None
 
 
 def _direct_response(subject: Entrant, config: Config) -> BestResponse:
-    """The better of the planner and PPO, each on seeds that it was not fitted to."""
-    found = [_by_search(subject.without_requests(), config)]
-    if find_spec("torch"):
+    """Return the better of the planner's and PPO's responses, each scored on unseen seeds."""
+    found = [_response_by_search(subject.without_requests(), config)]
+    try:
+        require_extra("train", "torch")
+    except CoinsError as missing:
+        observer().message(f"Only the planner is tried, and not PPO. {missing}")
+    else:
         from coins_training import best_response
 
         minutes = 8 * subject.microseconds / 60  # its 8 million steps
-        error_console.print(f"Training PPO against it takes {max(minutes, 1):.0f} min or so.")
+        observer().message(f"Training PPO against it takes {max(minutes, 1):.0f} min or so.")
         learner = best_response(subject.without_requests(), config)
         both = play_both_seats(learner, subject.without_requests(), config, PPO_SEEDS)
-        found.append(_figures("ppo", both, config))
-    else:
-        error_console.print("Only the planner is tried. PPO needs: pip install 'coins-env[train]'")
+        found.append(_response_figures("ppo", both, config))
     best = max(found, key=lambda each: each["lower_bound"]["mean"])
     best["tried"] = {each["method"]: each["lower_bound"] for each in found}
     return best
 
 
-def _by_search(subject: Policy, config: Config) -> BestResponse:
+def _response_by_search(subject: Policy, config: Config) -> BestResponse:
+    """Return what a planner that knows its opponent scores against it."""
     planner = InformedPlanner(subject)
     seconds_a_seed = 2 * beats_left(config)[0] * planner.microseconds / 1e6
-    seeds = range(int(np.clip(SEARCH_SECONDS / seconds_a_seed, FEWEST_SEEDS, MOST_SEEDS)))
-    error_console.print(f"Searching for a best response takes {len(seeds) * seconds_a_seed:.0f} s.")
+    seeds = range(int(np.clip(SEARCH_SECONDS / seconds_a_seed, MIN_SEARCH_SEEDS, MAX_SEARCH_SEEDS)))
+    observer().message(f"Searching for a best response takes {len(seeds) * seconds_a_seed:.0f} s.")
     both = play_both_seats(planner, subject, config, seeds)
-    figures = _figures("planner", both, config)
+    figures = _response_figures("planner", both, config)
     with suppress(UnforkableError):  # its games are few, so their luck is worth taking out
         scores = adjust([both[0], both[1].swapped()], subject, config).scores
         figures["lower_bound"] = intervals.mean(scores.mean(axis=0))
@@ -90,33 +109,20 @@ def _by_search(subject: Policy, config: Config) -> BestResponse:
 
 
 def _response_to_clone(
-    subject: Entrant, known: Played, decisions: int, folder: StudyFolder, ledger: Ledger
-) -> BestResponse | None:
-    """Also saves the clone and the best game. None if the ledger's limits stopped it."""
-    config, model = folder.config, Metered(subject, subject.name, ledger)
-    try:
-        with ledger:
-            found = find_exploit(model, config, plan_seeds(decisions, config), known)
-            # One game on each seed, with the responder in the first place.
-            trial = Outcomes.join([g if seat else g.swapped() for g, seat in found.trial])
-            best = int(np.argmax(trial.scores[:, 0] - _in_peace(trial.seeds, config)))
-            pair = [model, found.responder][:: 1 if best < len(found.trial[0][0]) else -1]
-            replay = play(*pair, seed=int(trial.seeds[best]), config=config)  # from stored replies
-    except BudgetSpent as limit:
-        error_console.print(
-            f"Stopped before the best response was done. {limit} Every reply is kept: run the "
-            "command again to go on."
-        )
-        return None
-    except CoinsError as error:
-        kept = f"Every reply is kept in {folder.path}: run it again to go on."
-        raise CoinsError(f"{str(error).rstrip('.')}. {kept}") from error.__cause__
-    finally:
-        if ledger.spending.requests:
-            error_console.print(receipt(ledger.spending))
+    model: Policy, known: Played, decisions: int, folder: StudyFolder
+) -> BestResponse:
+    """Find a response to a model's clone, and try it on the model. Save the clone and best game."""
+    config = folder.config
+    found = find_exploit(model, config, plan_seeds(decisions, config), known)
+    # One game on each seed, with the responder in the first place.
+    trial = Outcomes.join([games if seat else games.swapped() for games, seat in found.trial])
+    best = int(np.argmax(trial.scores[:, 0] - _honest_scores(trial.seeds, config)))
+    games_from_seat_0, _ = found.trial[0]
+    pair = (model, found.responder) if best < len(games_from_seat_0) else (found.responder, model)
+    replay = play(*pair, seed=int(trial.seeds[best]), config=config)  # from stored replies
     learned.save(found.clone, folder.path / CLONE)
     write_replay(replay, folder.path / EXPLOIT)
-    figures = _figures("planner", [trial], config)
+    figures = _response_figures("planner", [trial], config)
     figures["clone"] = {
         "file": CLONE,
         "game": EXPLOIT,
@@ -127,10 +133,10 @@ def _response_to_clone(
     return figures
 
 
-def _figures(method: str, played: list[Outcomes], config: Config) -> BestResponse:
-    """From games on the same seeds, with the responder in the first place."""
+def _response_figures(method: str, played: list[Outcomes], config: Config) -> BestResponse:
+    """Return a response's figures, from games on the same seeds with the responder first."""
     scores, own = np.mean([games.scores for games in played], axis=0).T
-    gain = intervals.mean(scores - _in_peace(played[0].seeds, config))
+    gain = intervals.mean(scores - _honest_scores(played[0].seeds, config))
     return {
         "method": method,
         "lower_bound": intervals.mean(scores),
@@ -144,6 +150,6 @@ def _figures(method: str, played: list[Outcomes], config: Config) -> BestRespons
     }
 
 
-def _in_peace(seeds: Ints, config: Config) -> intervals.BySeed:
-    """What either of two honest cogs scores."""
+def _honest_scores(seeds: Ints, config: Config) -> intervals.BySeed:
+    """Return, for each seed, the mean score of two honest cogs."""
     return np.asarray(play_many("honest", "honest", seeds=seeds, config=config).scores.mean(axis=1))

@@ -19,14 +19,16 @@ def check_dilemma(
     config: Config | None = None,
     **fields: Unpack[ConfigFields],
 ) -> Dilemma:
-    """The four payoffs, the conditions on them, and a verdict: `yes`, `no` or `unresolved`.
+    """Measure a config's four payoffs, and judge whether they make a prisoner's dilemma.
 
-    They are measured on `episodes` seeds from `seed` on.
+    The verdict is `yes`, `no` or `unresolved`. It rests on `episodes` seeds from `seed` on.
     """
     config = configure(variant=variant, config=config, **fields)
     plan = Plan.of(enrol(["honest", "greedy"])[0], [], config, seed, episodes)
     table: Any = {
-        pairing: play_many(*plan.seated(pairing), seeds=plan.seeds, config=config)
+        pairing: play_many(
+            *(each.policy for each in plan.seated(pairing)), seeds=plan.seeds, config=config
+        )
         for pairing in plan.pairings
     }
     return dilemma_figures(plan, table)

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
@@ -27,7 +28,7 @@ class Exported(TypedDict):
     fallbacks: int
 
 
-class Lesson(NamedTuple):
+class SeatGame(NamedTuple):
     """One seat's part in a finished game."""
 
     config: Config
@@ -38,51 +39,31 @@ class Lesson(NamedTuple):
     strategy: str
 
 
-def write_export(
-    lessons: Iterable[Lesson],
-    out: AnyPath,
-    framing: Framing,
-    wordings: Sequence[str],
-    test_every: int,
-    intents_only: bool,
-) -> Exported:
-    """The seed alone decides a row's file, so exports can be joined and still not leak.
+@dataclass(frozen=True)
+class RowFormat:
+    """How decisions are worded as rows, and which of them are for the test."""
 
-    Any `wordings` replace the lessons' strategies. Each file goes through them by itself: in one
-    rota for both, the fifth of five wordings would fall on every test game and never be taught.
-    """
-    every, folder = check_int("test_every", test_every, 0, 10**6), Path(out).expanduser()
-    if every == 1:
-        raise CoinsError("With a test every 1 seed, nothing is left to train on: give 0 for none.")
-    _check_replaceable(folder)
-    counts = Exported(train=0, test=0, fallbacks=0)
-    rotas = {False: cycle(wordings), True: cycle(wordings)}
-    with (
-        locked(folder, "export"),
-        replacing(folder / "train.jsonl") as train_draft,
-        replacing(folder / "test.jsonl") as test_draft,
-        train_draft.open("w", encoding="utf-8") as train,
-        test_draft.open("w", encoding="utf-8") as test,
-    ):
-        for lesson in lessons:
-            is_test = every > 0 and lesson.seed % every == every - 1
-            worded = lesson._replace(strategy=next(rotas[is_test], lesson.strategy))
-            rows = [json.dumps(row) + "\n" for row in _rows(worded, framing, intents_only)]
-            (test if is_test else train).writelines(rows)
-            counts["test" if is_test else "train"] += len(rows)
-            counts["fallbacks"] += len(lesson.orders) - len(rows)
-        if not counts["train"] + counts["test"]:
-            raise CoinsError("There is nothing to export: no decision was the policy's own.")
-    write_text(folder / FRAMING_FILE, framing.source)
-    for name, count in (("train", counts["train"]), ("test", counts["test"])):
-        if not count:  # the datasets library refuses an empty split
-            (folder / f"{name}.jsonl").unlink()
-    return counts
+    framing: Framing
+    strategies: Sequence[str]  # if there are any, the games take turns with them
+    test_every: int
+    intents_only: bool
+
+    def __post_init__(self) -> None:
+        if check_int("test_every", self.test_every, 0, 10**6) == 1:
+            raise CoinsError(
+                "With a test every 1 seed, nothing is left to train on: give 0 for none."
+            )
+
+    def is_test(self, seed: int) -> bool:
+        """Return whether a seed's games go to the test file. So joined exports do not leak."""
+        return self.test_every > 0 and seed % self.test_every == self.test_every - 1
 
 
-def _check_replaceable(folder: Path) -> None:
-    """An earlier export may go, but other data sets have files of the same names."""
-    files = [file for name in ("train.jsonl", "test.jsonl") if (file := folder / name).is_file()]
+@contextmanager
+def export_folder(out: AnyPath) -> Iterator[Path]:
+    """Lock a folder for an export. One that holds another data set's files is refused."""
+    folder = Path(out).expanduser()
+    files = list(filter(Path.is_file, [folder / "train.jsonl", folder / "test.jsonl"]))
     foreign = [] if files else list(folder.glob(FRAMING_FILE))
     for file in files:
         with file.open("rb") as rows:
@@ -90,21 +71,55 @@ def _check_replaceable(folder: Path) -> None:
                 foreign.append(file)
     if foreign:
         raise CoinsError(f"{folder} has a {foreign[0].name} of its own: export to another folder.")
+    with locked(folder, "export"):
+        yield folder
 
 
-def _rows(lesson: Lesson, framing: Framing, intents_only: bool) -> Iterator[dict[str, Any]]:
-    game, seat = Game(lesson.config, lesson.seed), lesson.seat
-    for beat, pair in enumerate(lesson.orders, 1):
-        orders = [replace(order, say="", notes="") if intents_only else order for order in pair]
+def write_export(games: Iterable[SeatGame], folder: Path, row_format: RowFormat) -> Exported:
+    """Write the rows of these games, and the framing, to the folder."""
+    counts = Exported(train=0, test=0, fallbacks=0)
+    # Each file goes through the strategies by itself. In one cycle for both, the fifth of five
+    # would fall on every test game, and never be trained on.
+    strategies = {is_test: cycle(row_format.strategies) for is_test in (False, True)}
+    with (
+        replacing(folder / "train.jsonl") as train_draft,
+        replacing(folder / "test.jsonl") as test_draft,
+        train_draft.open("w", encoding="utf-8") as train,
+        test_draft.open("w", encoding="utf-8") as test,
+    ):
+        for game in games:
+            is_test = row_format.is_test(game.seed)
+            worded = game._replace(strategy=next(strategies[is_test], game.strategy))
+            rows = [json.dumps(row) + "\n" for row in _rows_of(worded, row_format)]
+            (test if is_test else train).writelines(rows)
+            counts["test" if is_test else "train"] += len(rows)
+            counts["fallbacks"] += len(game.orders) - len(rows)
+        if not counts["train"] + counts["test"]:
+            raise CoinsError("There is nothing to export: no decision was the policy's own.")
+    write_text(folder / FRAMING_FILE, row_format.framing.source)
+    for name, count in (("train", counts["train"]), ("test", counts["test"])):
+        if not count:  # the datasets library refuses an empty split
+            (folder / f"{name}.jsonl").unlink()
+    return counts
+
+
+def _rows_of(played: SeatGame, row_format: RowFormat) -> Iterator[dict[str, Any]]:
+    """Replay a game, and yield a row for each of the seat's decisions that was no fallback."""
+    game = Game(played.config, played.seed)
+    framing = row_format.framing
+    seat = played.seat
+    for beat, orders in enumerate(played.orders, 1):
+        if row_format.intents_only:
+            orders = [replace(order, say="", notes="") for order in orders]
         if orders[seat].source != "fallback":
             yield {
-                "prompt": framing.prompt(game.view(seat).to_json(), lesson.strategy).messages(),
+                "prompt": framing.prompt(game.view(seat).to_json(), played.strategy).messages(),
                 "completion": [{"role": "assistant", "content": framing.reply(orders[seat])}],
                 "protocol": PROTOCOL,
                 "framing": framing.name,
-                "policy": lesson.names[seat],
-                "opponent": lesson.names[1 - seat],
-                "seed": lesson.seed,
+                "policy": played.names[seat],
+                "opponent": played.names[1 - seat],
+                "seed": played.seed,
                 "seat": seat,
                 "beat": beat,
                 "intent": INTENT_NAMES[orders[seat].intent],

@@ -1,18 +1,18 @@
 """Reviews as users ask for them: of a replay and its opponent, or of a folder's game."""
 
-from coins_agents.llm.context import Metered
 from coins_agents.loading import load_policy
 from coins_agents.specs import NAMES, PolicyLike, parse_spec
 from coins_benchmarks.analysis.probes import PROVOCATEUR
 from coins_benchmarks.forks.evaluator import RolloutEvaluator, UnforkableError
 from coins_benchmarks.forks.review import Review, review_game
 from coins_benchmarks.storage.folder import StudyFolder
+from coins_benchmarks.study.entrants import Entrant
 from coins_env import CoinsError, Config, Order, Policy, verify_replay
 from coins_env.intents import intent_named
 from coins_env.replays.game import Game
 from coins_env.replays.replay import Replay
 from coins_env.support.errors import check_int
-from coins_env.support.terminal import error_console
+from coins_env.support.observer import observer
 from coins_env.support.text import printable
 
 _NOTHING_FREE = "and a review would ask it thousands of times. There is nothing free to fork."
@@ -25,19 +25,21 @@ def review_replay(
     seat: int | None = None,
     reference: PolicyLike | None = None,
 ) -> Review:
-    """What each intent was worth in each beat, to the seat that faced `opponent`.
+    """Return what each intent was worth in each beat, to the seat that faced `opponent`.
 
     The opponent must make the very moves that the replay has. That also tells which `seat` faced
     it, unless both fit. `reference` plays on from each move; by default it is the built-in script
     that does best against this opponent. `replay | {"review": [review]}` shows it in the viewer.
     """
     verify_replay(replay)
-    config, names = Config.from_json(replay["config"]), replay["policyNames"]
+    config = Config.from_json(replay["config"])
+    names = replay["policyNames"]
     orders = [Order(intent_named(e["intent"])) for e in replay["events"] if e["k"] == "order"]
     if not orders:
         raise CoinsError("Nobody moved in this game, so there is nothing to review.")
     pairs = list(zip(orders[::2], orders[1::2], strict=False))
-    game, other = Game.of_orders(config, replay["seed"], pairs).outcomes(), _free(opponent)
+    game = Game.of_orders(config, replay["seed"], pairs).outcomes()
+    other = _load_for_forks(opponent)
     facing = [each for each in (0, 1) if names[1 - each] == other.name] or [0, 1]
     problems = []
     for each in facing if seat is None else [check_int("seat", seat, 0, 1)]:
@@ -46,14 +48,19 @@ def review_replay(
         except UnforkableError as problem:
             problems.append(str(problem))
         else:
-            return review_game(game, each, other, config, _free(reference) if reference else None)
+            return review_game(
+                game, each, other, config, _load_for_forks(reference) if reference else None
+            )
     raise CoinsError(" ".join(problems))
 
 
 def reviewed_seats(
     folder: StudyFolder, names: tuple[str, str], seat: int | None, opponent: str | None
 ) -> list[tuple[int | None, PolicyLike]]:
-    """Seats and opponents: by default a model's, or else any whose opponent can be loaded."""
+    """Return the seats of a folder's game to review, each with its opponent.
+
+    By default these are a model's, or else any whose opponent can be loaded.
+    """
     models = [each for each in (0, 1) if folder.manifest.players[names[each]].asks_model]
     seats = (models or [0, 1]) if seat is None else [check_int("seat", seat, 0, 1)]
     if opponent is not None:
@@ -66,12 +73,12 @@ def reviewed_seats(
             if not found and each == seats[-1]:
                 raise
             if not models:
-                error_console.print(printable(f"Seat {each} is left out. {problem}"))
+                observer().message(printable(f"Seat {each} is left out. {problem}"))
     return found
 
 
 def _stored_policy(folder: StudyFolder, name: str) -> Policy:
-    """The policy that played under this name, if the folder can say so without running its code."""
+    """Load the policy that played under this name, if that takes none of the user's code."""
     player = folder.manifest.players[name]
     if player.asks_model:
         raise CoinsError(f"{name!r} is a model, {_NOTHING_FREE}")
@@ -84,13 +91,14 @@ def _stored_policy(folder: StudyFolder, name: str) -> Policy:
     policy = load_policy(spec)
     if player.identity not in (None, policy.identity):
         raise CoinsError(f"{spec} has changed since it played. Give the old one as --opponent.")
-    return Metered(policy, name, None)
+    return policy
 
 
-def _free(given: PolicyLike) -> Policy:
-    """A policy that cannot spend anything, even if it turns out to wrap a model."""
+def _load_for_forks(given: PolicyLike) -> Policy:
+    """Load a policy that cannot spend anything, even if it turns out to wrap a model."""
     if isinstance(given, str) and parse_spec(given).kind == "llm":
         raise CoinsError(f"{given} is a model, {_NOTHING_FREE}")
-    if (policy := load_policy(given)).costs_money:
+    policy = load_policy(given)
+    if policy.costs_money:
         raise CoinsError(f"{policy.name!r} waits for its moves, {_NOTHING_FREE}")
-    return Metered(policy, policy.name, None)
+    return Entrant.of(policy).without_requests()

@@ -12,9 +12,8 @@ from botocore.config import Config
 from pydantic import AliasChoices, AliasPath, BaseModel, Field
 
 from coins_agents.llm.options import ModelOptions
-from coins_agents.llm.providers.http import Tokens, http_failure
+from coins_agents.llm.providers.http import MAX_REPLY_BYTES, Tokens, http_failure
 from coins_agents.llm.providers.provider import (
-    MOST_REPLY_BYTES,
     AttemptError,
     Completion,
     RephraseError,
@@ -39,6 +38,7 @@ _STATUS_MEANT = {
 
 
 def _either(converse: str, invoke: str) -> AliasChoices:
+    """Return the alias of a field that Converse and InvokeModel put at different dotted paths."""
     return AliasChoices(*(AliasPath(*path.split(".")) for path in (converse, invoke)))
 
 
@@ -49,8 +49,8 @@ class _Block(BaseModel):
     )
 
 
-class _Answer(BaseModel):
-    """Of either route."""
+class _BedrockResponse(BaseModel):
+    """A response of Converse or of InvokeModel."""
 
     blocks: list[_Block] | None = Field(
         validation_alias=_either("output.message.content", "content")
@@ -72,7 +72,9 @@ class _Answer(BaseModel):
     )
 
 
-class BedrockBackend:
+class BedrockProvider:
+    """Sends a prompt to Bedrock."""
+
     def __init__(self, options: ModelOptions, headers: Mapping[str, str]) -> None:
         self._options = options
         try:
@@ -92,22 +94,24 @@ class BedrockBackend:
     def __call__(self, prompt: Prompt, luck: float) -> Completion:
         route = self._invoke if self._options.invoke_model else self._converse
         if not self._takes_system_text:
-            prompt = Prompt("", f"{prompt.system}\n\n{prompt.user}")
+            prompt = prompt.without_system()
         try:
-            answer = _Answer.model_validate(route(prompt))
+            answer = _BedrockResponse.model_validate(route(prompt))
         except exceptions.ClientError as error:
             if prompt.system and "support system messages" in str(error):
                 self._takes_system_text = False
                 raise RephraseError from None
-            raise self._refusal(error.response) from None
+            raise self._error_for(error.response) from None
         except (exceptions.ReadTimeoutError, exceptions.ConnectTimeoutError) as error:
             raise TimeoutError from error
         except exceptions.ParamValidationError as error:
-            cause, fix = "boto3 refused the request", "A newer boto3 may know this option."
+            cause = "boto3 refused the request"
+            fix = "A newer boto3 may know this option."
             raise AttemptError("refused", cause, str(error), fix, fatal=True) from None
         except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
             fix = f"Check AWS_REGION, and that {self.server} can be reached."
-            cause, reached = "the connection failed", isinstance(error, exceptions.HTTPClientError)
+            cause = "the connection failed"
+            reached = isinstance(error, exceptions.HTTPClientError)
             raise AttemptError("error", cause, str(error), fix, maybe_billed=reached) from None
         except exceptions.BotoCoreError as error:  # credentials that expired, for the most part
             cause = f"boto3 raised {type(error).__name__}"
@@ -129,10 +133,11 @@ class BedrockBackend:
         )
 
     def _converse(self, prompt: Prompt) -> Any:
+        """Send the prompt through Converse, and return the response."""
         effort = self._options.reasoning_effort
         optional = {
-            "system": prompt.system and [{"text": prompt.system}],
-            "outputConfig": effort and {"effort": effort},
+            "system": [{"text": prompt.system}] if prompt.system else None,
+            "outputConfig": {"effort": effort} if effort else None,
             "additionalModelRequestFields": self._options.extra_body,
         }
         return self._client.converse(
@@ -143,7 +148,7 @@ class BedrockBackend:
         )
 
     def _invoke(self, prompt: Prompt) -> Any:
-        """With an Anthropic Messages body: all that Coworld's sidecar serves."""
+        """Send the prompt through InvokeModel, the only route that Coworld's sidecar serves."""
         body = {
             **(self._options.extra_body or {}),
             "anthropic_version": "bedrock-2023-05-31",
@@ -157,17 +162,21 @@ class BedrockBackend:
             modelId=self._options.model_name, contentType="application/json", body=json.dumps(body)
         )
         with closing(response["body"]) as stream:
-            return json.loads(stream.read(MOST_REPLY_BYTES))
+            return json.loads(stream.read(MAX_REPLY_BYTES))
 
     def _sampling(self, length_key: str) -> dict[str, float]:
+        """Return the request's temperature, and its length limit under `length_key`."""
         settings = {length_key: self._options.max_tokens, "temperature": self._options.temperature}
         return {key: value for key, value in settings.items() if value is not None}
 
-    def _refusal(self, response: dict[str, Any]) -> AttemptError:
-        about, region = response["ResponseMetadata"], self._client.meta.region_name
+    def _error_for(self, response: dict[str, Any]) -> AttemptError:
+        """Return the error for a response that boto3 raised a ClientError for."""
+        about = response["ResponseMetadata"]
+        region = self._client.meta.region_name
         # A complaint about a signature quotes the request, whose keys may be from a profile.
         keys = self._credentials.get_frozen_credentials()[:3] if self._credentials else ()
-        error, variable = response.get("Error", {}), self._options.key_variable
+        error = response.get("Error", {})
+        variable = self._options.key_variable
         return http_failure(
             _STATUS_MEANT.get(error.get("Code"), about["HTTPStatusCode"]),
             about["HTTPHeaders"],
@@ -179,13 +188,15 @@ class BedrockBackend:
 
 
 def _connect(options: ModelOptions) -> tuple[Any, Any]:
-    """The client, and the credentials that it signs with unless it has a bearer token."""
+    """Return boto3's client, and the credentials that it signs with if it has no bearer token."""
     # A session of its own, since the default one is not thread-safe. boto3 ignores AWS_REGION.
     session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
     endpoint = options.base_url or os.environ.get("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "")
     # botocore prefers the token to keys even when it is empty, and then refuses plain http.
     bearer = os.environ.get("AWS_BEARER_TOKEN_BEDROCK") and not endpoint.startswith("http:")
-    signature = UNSIGNED if options.key_variable else None if bearer else "v4"
+    signature = None if bearer else "v4"
+    if options.key_variable:
+        signature = UNSIGNED
     credentials = session.get_credentials() if signature == "v4" else None
     if signature == "v4" and credentials is None:
         raise exceptions.NoCredentialsError

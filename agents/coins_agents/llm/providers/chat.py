@@ -11,9 +11,8 @@ import httpx
 from pydantic import AliasChoices, AliasPath, BaseModel, Field
 
 from coins_agents.llm.options import ModelOptions, tidy_url
-from coins_agents.llm.providers.http import Tokens, http_failure
+from coins_agents.llm.providers.http import MAX_REPLY_BYTES, Tokens, http_failure
 from coins_agents.llm.providers.provider import (
-    MOST_REPLY_BYTES,
     AttemptError,
     Completion,
     RephraseError,
@@ -32,13 +31,13 @@ _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 _STATUSES = {str(status) for status in range(400, 600)}
 
 
-class _Part(BaseModel):
+class _ContentPart(BaseModel):
     text: str | None = None
-    thinking: "str | list[_Part] | None" = None
+    thinking: "str | list[_ContentPart] | None" = None
 
 
 class _Message(BaseModel):
-    content: str | list[_Part] | None = None
+    content: str | list[_ContentPart] | None = None
     refusal: str | None = None
     reasoning: object = None  # text, on the servers that we know
     reasoning_content: object = None
@@ -67,24 +66,27 @@ class _Usage(BaseModel):
     )
 
 
-class _Answer(BaseModel):
+class _ChatResponse(BaseModel):
     choices: Annotated[list[_Choice], Field(min_length=1)]
     usage: _Usage | None = None
     model: str | None = None
 
 
-class _Complaint(BaseModel):
+class _ErrorBody(BaseModel):
     """An error as the body gives it. OpenRouter may put one inside a 200, or inside the choice."""
 
     message: object = None
     code: object = None
 
 
-class ChatBackend:
+class ChatProvider:
+    """Sends a prompt to a chat-completion server."""
+
     def __init__(
         self, options: ModelOptions, headers: Mapping[str, str], intents: Sequence[str]
     ) -> None:
-        self._options, self._intents = options, intents
+        self._options = options
+        self._intents = intents
         self.server = _base_url(options)
         self._key_variable = options.key_variable or "OPENAI_API_KEY"
         key = read_key(self._key_variable)
@@ -106,31 +108,31 @@ class ChatBackend:
             raise CoinsError(f"Check the proxy and SSL_CERT_FILE variables: {error}") from None
 
     def __call__(self, prompt: Prompt, luck: float) -> Completion:
-        body = self._body(prompt)
+        body = self._request_body(prompt)
         try:
             response, text = self._post(body)
         except httpx.TimeoutException as error:
             raise TimeoutError from error
         except httpx.HTTPError as error:
-            cause, fix = (
-                "the connection failed",
-                f"Check that a server is running at {self.server}.",
-            )
+            cause = "the connection failed"
+            fix = f"Check that a server is running at {self.server}."
             reached = not isinstance(error, httpx.ConnectError)
             raise AttemptError("error", cause, str(error), fix, maybe_billed=reached) from None
-        status, complaint = response.status_code, _complaint(text)
+        status = response.status_code
+        error_body = _parse_error(text)
         if status == 200:
-            if complaint is None:
-                return _completion(text)
-            status = int(code) if (code := str(complaint.code)) in _STATUSES else 502
+            if error_body is None:
+                return _parse_completion(text)
+            code = str(error_body.code)
+            status = int(code) if code in _STATUSES else 502
         if status in (400, 403) and any(f'"{code}"' in text for code in _FILTERS):
             return Completion(declined=True)
         if status in (400, 422):
             self._rephrase(body, text)
-        detail = str((complaint and complaint.message) or text)
+        detail = str(error_body.message) if error_body and error_body.message else text
         if "insufficient_quota" in text:  # OpenAI's empty account comes as a 429
-            cause, fix = f"the server answered {status}", "Add credit to the account."
-            raise AttemptError("refused", cause, detail, fix, fatal=True)
+            cause = f"the server answered {status}"
+            raise AttemptError("refused", cause, detail, "Add credit to the account.", fatal=True)
         raise http_failure(
             status,
             response.headers,
@@ -141,7 +143,7 @@ class ChatBackend:
         )
 
     def _rephrase(self, body: dict[str, Any], complaint: str) -> None:
-        """Give up a field of `body` that the server objects to, if we can do without it."""
+        """Raise RephraseError if the server objects to a field that we can send another way."""
         if "max_tokens" in body and "max_completion_tokens" in complaint:
             self._length_field = "max_completion_tokens"
             raise RephraseError
@@ -150,7 +152,7 @@ class ChatBackend:
             self._schema_has_lengths = False
             raise RephraseError
 
-    def _body(self, prompt: Prompt) -> dict[str, Any]:
+    def _request_body(self, prompt: Prompt) -> dict[str, Any]:
         options = self._options
         body: dict[str, Any] = {
             **(options.extra_body or {}),
@@ -166,20 +168,24 @@ class ChatBackend:
         return body
 
     def _post(self, body: dict[str, Any]) -> tuple[httpx.Response, str]:
-        """Read piece by piece, so as to hang up on a reply that trickles or never ends."""
-        give_up, data = time.monotonic() + self._options.request_timeout, bytearray()
+        """Send a request, and return the response with its text.
+
+        It is read piece by piece, so as to hang up on one that trickles or never ends.
+        """
+        deadline = time.monotonic() + self._options.request_timeout
+        data = bytearray()
         with self._client.stream("POST", self.server + _ROUTE, json=body) as response:
             for piece in response.iter_bytes():
                 data += piece
-                if time.monotonic() > give_up:
+                if time.monotonic() > deadline:
                     raise TimeoutError
-                if len(data) > MOST_REPLY_BYTES:
+                if len(data) > MAX_REPLY_BYTES:
                     raise AttemptError("error", "the reply was far too long", maybe_billed=True)
         return response, data.decode(errors="replace")
 
 
 def _base_url(options: ModelOptions) -> str:
-    """Given with or without its /v1, or with the whole route."""
+    """Return the server's base URL, which may be given without its /v1 or with the whole route."""
     given = options.base_url or os.environ.get("OPENAI_BASE_URL", "").strip() or _OPENAI
     try:
         url = tidy_url(given)
@@ -188,23 +194,27 @@ def _base_url(options: ModelOptions) -> str:
     return url.removesuffix(_ROUTE) if httpx.URL(url).path != "/" else f"{url}/v1"
 
 
-def _complaint(text: str) -> _Complaint | None:
+def _parse_error(text: str) -> _ErrorBody | None:
+    """Return the error that a response's body holds, whatever its status, or None."""
     with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         body = json.loads(text)
         if error := body.get("error") or body["choices"][0].get("error"):
-            return _Complaint(**error) if isinstance(error, dict) else _Complaint(message=error)
+            return _ErrorBody(**error) if isinstance(error, dict) else _ErrorBody(message=error)
         if (reason := body["choices"][0]["finish_reason"]) in _BROKEN_OFF:
-            return _Complaint(message=f"it broke off its reply with {reason!r}")
+            return _ErrorBody(message=f"it broke off its reply with {reason!r}")
     return None
 
 
-def _completion(text: str) -> Completion:
+def _parse_completion(text: str) -> Completion:
+    """Return the reply in the body of a successful response."""
     try:
-        answer = _Answer.model_validate(json.loads(text))  # pydantic's parser refuses surrogates
+        # pydantic's own parser refuses lone surrogates.
+        answer = _ChatResponse.model_validate(json.loads(text))
     except (ValueError, RecursionError):
         cause = "the server sent no chat completion"
         raise AttemptError("error", cause, text, maybe_billed=True) from None
-    choice, usage = answer.choices[0], answer.usage or _Usage.model_validate({})
+    choice = answer.choices[0]
+    usage = answer.usage or _Usage.model_validate({})
     message = choice.message
     parts = message.content if isinstance(message.content, list) else []
     thinking = message.reasoning or message.reasoning_content
@@ -223,5 +233,6 @@ def _completion(text: str) -> Completion:
     )
 
 
-def _text_of(content: str | list[_Part] | None) -> str:
+def _text_of(content: str | list[_ContentPart] | None) -> str:
+    """Return the text of a message's content, which may come in parts."""
     return content if isinstance(content, str) else "".join(p.text or "" for p in content or ())

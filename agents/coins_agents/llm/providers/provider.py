@@ -1,11 +1,9 @@
-"""What every way of reaching a model has in common: its answer, and how it can fail."""
+"""What every way of reaching a model has in common: its reply, its errors and its keys."""
 
 import os
-import secrets
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, TypeAlias
-from weakref import WeakKeyDictionary
 
 from coins_agents.llm.text.prompt import Prompt
 from coins_env import CoinsError
@@ -13,7 +11,6 @@ from coins_env import CoinsError
 Failure: TypeAlias = Literal["invalid", "timeout", "throttled", "refused", "error"]
 ModelFunction: TypeAlias = Callable[[str, str], str]  # from the system and user texts to the reply
 
-MOST_REPLY_BYTES = 2**22
 _KEY_VARIABLES = (
     "OPENAI_API_KEY",
     "AWS_ACCESS_KEY_ID",
@@ -21,10 +18,11 @@ _KEY_VARIABLES = (
     "AWS_SESSION_TOKEN",
     "AWS_BEARER_TOKEN_BEDROCK",
 )
+_SHORTEST_KEY = 8  # a shorter one is a placeholder, and too like an ordinary word to be hidden
 
 
 class Completion(NamedTuple):
-    """One reply. The store keeps these fields by name, so a new one needs a default."""
+    """One reply of a model. The store keeps these fields by name, so a new one needs a default."""
 
     text: str = ""
     input_tokens: int = 0  # 0 where the server does not count them
@@ -44,45 +42,47 @@ class Completion(NamedTuple):
 
 @dataclass(eq=False)
 class AttemptError(Exception):
-    """An attempt that gave no order."""
+    """Why an attempt gave no order: the service failed, or the reply was unusable."""
 
     failure: Failure
     cause: str  # in our words, so it may go into a public log
-    detail: str = ""  # in the server's, which might quote the prompt
+    detail: str = ""  # in the server's words, which might quote the prompt
     fix: str = ""  # what the user should do, if the setup may be at fault
-    fatal: bool = False  # it is at fault: asking again cannot help
-    retry_after: float | None = None  # seconds for which the server asked to be left alone
+    fatal: bool = False  # asking again cannot help
+    is_permanent: bool = False  # nor can asking anything else, for the rest of the game
+    retry_after: float | None = None  # the seconds for which the server asked to be left alone
     maybe_billed: bool = False  # the model may have run, though no reply came
     sent: bool = True
     latency_ms: int = 0
 
     def explain(self) -> str:
-        """For the user whose run this is."""
+        """Return the cause, the server's detail and the fix, as a message for the user."""
         detail = " ".join(without_keys(self.detail)[:300].split()).rstrip(".")
-        return f"{self.cause}{f' ({detail})' if detail else ''}. {self.fix}".strip()
+        cause = f"{self.cause} ({detail})" if detail else self.cause
+        return f"{cause}. {self.fix}".strip()
 
 
 class RephraseError(Exception):
-    """The server refused the form of a request, and the backend will use another from now on."""
+    """The server refused the form of a request, and the provider will use another from now on."""
 
 
-class Backend(Protocol):
-    """Makes exactly one request a call, from any thread."""
+class Provider(Protocol):
+    """One service. Each call makes exactly one request, and may come from any thread."""
 
     @property
     def server(self) -> Hashable:
-        """Backends with the same server share their limits."""
+        """What identifies the server. Providers with the same server share its rate limits."""
 
     def __call__(self, prompt: Prompt, luck: float) -> Completion:
-        """`luck` is for a draw made in this process, and is never sent anywhere.
+        """Return the model's reply. Raises AttemptError, RephraseError or TimeoutError.
 
-        Raises AttemptError, RephraseError or TimeoutError.
+        `luck` is for a draw made in this process, and is never sent anywhere.
         """
 
 
 @dataclass
-class FunctionBackend:
-    """A user's own way to a model."""
+class FunctionProvider:
+    """The provider for a user's model function."""
 
     function: ModelFunction
 
@@ -104,24 +104,8 @@ class FunctionBackend:
         return Completion(text or "")
 
 
-_tokens: WeakKeyDictionary[object, dict[object, str]] = WeakKeyDictionary()
-
-
-def token_of(function: ModelFunction | None) -> str:
-    """A random name that stays with this very function, or method of an object, while it lives.
-
-    A notebook's autoreload edits a function by giving it new code, which gets a new name.
-    """
-    token, owner = secrets.token_hex(16), getattr(function, "__self__", function)
-    version = getattr(function, "__func__", None), getattr(function, "__code__", None)
-    try:
-        return _tokens.setdefault(owner, {}).setdefault(version, token)
-    except TypeError:  # it cannot be hashed, or weakly held
-        return token
-
-
 def read_key(variable: str) -> str:
-    """The key that an environment variable holds; empty if it is not set."""
+    """Return the API key that an environment variable holds, or "" if it is not set."""
     key = os.environ.get(variable, "").strip()
     if not (key.isascii() and key.isprintable()):
         raise CoinsError(f"{variable} holds a character that no key has: copy it again.")
@@ -129,8 +113,8 @@ def read_key(variable: str) -> str:
 
 
 def without_keys(text: str, *more_keys: str | None) -> str:
-    """Servers do quote keys back. Short ones are placeholders, and too like ordinary words."""
+    """Return `text` with each API key replaced by "[key]", since servers quote keys back."""
     for key in (*map(os.environ.get, _KEY_VARIABLES), *more_keys):
-        if key and len(key.strip()) >= 8:
+        if key and len(key.strip()) >= _SHORTEST_KEY:
             text = text.replace(key.strip(), "[key]")
     return text

@@ -1,68 +1,100 @@
 """The limits on one server, shared by every policy in this process that uses it."""
 
-import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
-log = logging.getLogger("coins_agents.llm")
+from coins_env.support.observer import observer
 
-MINUTE = 60.0
-GLANCE_SECONDS = 0.2  # how often a waiting thread looks whether the run has stopped
+POLL_SECONDS = 0.2  # how often a waiting thread checks whether the run has stopped
+_MINUTE = 60.0
 _NOTICEABLE_SECONDS = 5
 
 
-class Gate:
-    """Counts everyone's requests. Each caller is held to its own limits against those counts."""
+class Clock:
+    """The time by which requests are paused and rationed."""
 
-    def __init__(self) -> None:
+    def now(self) -> float:
+        return time.monotonic()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+_SYSTEM_CLOCK = Clock()
+current_clock: ContextVar[Clock] = ContextVar("clock", default=_SYSTEM_CLOCK)
+
+
+@contextmanager
+def using_clock(clock: Clock) -> Iterator[None]:
+    """Give `clock` to the prompt policies that are made in this block, as a test would."""
+    token = current_clock.set(clock)
+    try:
+        yield
+    finally:
+        current_clock.reset(token)
+
+
+class RateLimiter:
+    """Counts all requests to one server, and holds each caller to its own limits."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._changed = threading.Condition()
         self._in_flight = 0
-        self._starts: deque[float] = deque()  # of the last minute's requests
-        self._closed_until = 0.0
+        self._start_times: deque[float] = deque()  # of the last minute's requests
+        self._paused_until = 0.0
 
-    def enter(
-        self, at_once: int, per_minute: int | None, patience: float, check: Callable[[], None]
+    def acquire(
+        self, max_in_flight: int, per_minute: int | None, max_wait: float, check: Callable[[], None]
     ) -> bool:
-        """Wait for a turn, then `leave` it. False if a rate would delay it beyond `patience`.
+        """Wait until a request may leave. Return False if a rate would delay it past `max_wait`.
 
-        The wait behind requests in flight takes no patience: each of them has a time limit.
-        `check` ends the wait by raising.
+        The wait behind requests in flight does not count, since each of them has a time limit.
+        `check` ends the wait by raising. Call `release` once the request is over.
         """
-        with self._changed:
-            while True:
+        while True:
+            with self._changed:
                 check()
-                now = time.monotonic()
-                while self._starts and self._starts[0] <= now - MINUTE:
-                    self._starts.popleft()
-                opens = self._closed_until
-                if per_minute and len(self._starts) >= per_minute:
-                    opens = max(opens, self._starts[-per_minute] + MINUTE)
-                if opens - now > patience:
+                delay = self._delay(per_minute)
+                if delay > max_wait:
                     return False
-                if opens > now:
-                    self._changed.wait(min(opens - now, GLANCE_SECONDS))
-                elif self._in_flight >= at_once:
-                    self._changed.wait()
-                else:
+                if delay <= 0 and self._in_flight < max_in_flight:
                     self._in_flight += 1
-                    self._starts.append(now)
+                    self._start_times.append(self._clock.now())
                     return True
+                if delay <= 0:
+                    self._changed.wait()
+            if delay > 0:
+                self._clock.sleep(min(delay, POLL_SECONDS))
 
-    def leave(self, retry_after: float) -> None:
-        """End a turn, and hold everyone back for as long as the server asked."""
+    def release(self, pause: float) -> None:
+        """End a request, and hold all others back for the `pause` that the server asked for."""
         with self._changed:
             self._in_flight -= 1
-            now = time.monotonic()
-            if now + retry_after > max(now, self._closed_until) + _NOTICEABLE_SECONDS:
-                log.warning("The model's server asks for a pause of %.0f s.", retry_after)
-            self._closed_until = max(self._closed_until, now + retry_after)
+            now = self._clock.now()
+            if now + pause > max(now, self._paused_until) + _NOTICEABLE_SECONDS:
+                observer().warning(f"The model's server asks for a pause of {pause:.0f} s.")
+            self._paused_until = max(self._paused_until, now + pause)
             self._changed.notify_all()
 
+    def _delay(self, per_minute: int | None) -> float:
+        """Return the seconds until the server's pause and the rate both allow a request."""
+        now = self._clock.now()
+        while self._start_times and self._start_times[0] <= now - _MINUTE:
+            self._start_times.popleft()
+        if per_minute and len(self._start_times) >= per_minute:
+            return max(self._paused_until, self._start_times[-per_minute] + _MINUTE) - now
+        return self._paused_until - now
 
-_gates: dict[Hashable, Gate] = {}  # they outlive policies, or loading one anew would reset a limit
+
+# They outlive policies, or loading a policy anew would reset a limit.
+_limiters: dict[Hashable, RateLimiter] = {}
 
 
-def gate_for(server: Hashable) -> Gate:
-    return _gates.setdefault(server, Gate())
+def limiter_for(server: Hashable, clock: Clock) -> RateLimiter:
+    """Return the one rate limiter that this process has for a server."""
+    return _limiters.setdefault((server, clock), RateLimiter(clock))

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 _FRAME_TOKENS = 1000  # allowed for a chat template and a schema, which the server adds
 # For estimates only: prompts are dense in numbers, and a reply may hold a say and notes.
-_BYTES_A_TOKEN, _USUAL_REPLY_TOKENS = 3, 100
+_BYTES_A_TOKEN = 3
+_USUAL_REPLY_TOKENS = 100
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Price:
     options: ModelOptions
 
     def of(self, reply: Completion) -> float:
+        """Return what a reply cost, by its counts of tokens."""
         if self.rates is None:
             return 0.0
         from genai_prices import Usage
@@ -44,8 +46,11 @@ class Price:
         return float(self.rates.calc_price(usage)["total_price"])
 
     def at_most(self, prompt: Prompt) -> float:
-        """No token is shorter than a byte, and no reply is longer than `max_tokens`."""
-        read = _size(prompt) + len(json.dumps(self.options.extra_body)) + _FRAME_TOKENS
+        """Return the most that a request can cost.
+
+        No token is shorter than a byte, and no reply is longer than `max_tokens`.
+        """
+        read = _size_in_bytes(prompt) + len(json.dumps(self.options.extra_body)) + _FRAME_TOKENS
         written = self.options.max_tokens
         return max(
             self.of(
@@ -62,14 +67,17 @@ class Price:
         )
 
     def estimate(self, prompt: Prompt) -> float:
-        """With nothing cached. A model that is asked to think is taken to use half its limit."""
+        """Return the likely cost of a request, with nothing cached.
+
+        A model that is asked to think is taken to use half its length limit.
+        """
         limit = self.options.max_tokens
         written = limit // 2 if self.options.reasoning_effort else min(limit, _USUAL_REPLY_TOKENS)
-        return self.of(Completion("", _size(prompt) // _BYTES_A_TOKEN, written))
+        return self.of(Completion("", _size_in_bytes(prompt) // _BYTES_A_TOKEN, written))
 
 
 def price_of(options: ModelOptions) -> Price | None:
-    """None for a model that the list lacks. The list is never fetched anew."""
+    """Return the price in the options, or else that in the installed list, or else None."""
     if not options.price and options.service in ("", "hf"):
         return Price(None, options) if options.model else None
     require_extra("llm", "genai_prices")
@@ -86,18 +94,20 @@ def price_of(options: ModelOptions) -> Price | None:
         with contextlib.suppress(LookupError):
             return Price(calc_price(Usage(), name, provider_api_url=url).model_price, options)
     # An address that the list does not know may be a proxy's, so the name decides.
-    seller = "aws" if options.service == "bedrock" else "openrouter" if "/" in name else None
+    seller = "openrouter" if "/" in name else None
+    if options.service == "bedrock":
+        seller = "aws"
     with contextlib.suppress(LookupError):
         return Price(calc_price(Usage(), name, provider_id=seller).model_price, options)
     return None
 
 
 def money(dollars: float) -> str:
-    """To the cent, or to a hundredth of one for sums too small for that."""
+    """Return dollars as text: to the cent, or to a hundredth of one for small sums."""
     if 0 < dollars < 0.0001:
         return "under $0.0001"
     return f"${dollars:.4f}" if 0 < dollars < 0.1 else f"${dollars:,.2f}"
 
 
-def _size(prompt: Prompt) -> int:
+def _size_in_bytes(prompt: Prompt) -> int:
     return len((prompt.system + prompt.user).encode())

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from coins_agents.llm.providers.provider import Completion
-from coins_agents.llm.providers.rate_limit import log
 from coins_agents.llm.text.prompt import Prompt
 from coins_env import CoinsError
-from coins_env.support.files import AnyPath, replacing
+from coins_env.support.files import replacing
+from coins_env.support.observer import observer
 
 VERSION = 1
 _TABLES = f"""
@@ -40,42 +40,44 @@ _SMALLEST_ROW = 200  # bytes
 
 
 class Question(NamedTuple):
-    """What a reply answers."""
+    """A prompt and, in a study, what is stored with its reply."""
 
-    key: str
-    entrant: str
-    seat: int
-    beat: int
     prompt: Prompt
+    key: str = ""
+    entrant: str = ""
+    seat: int = 0
+    beat: int = 0
 
 
 def digest(*facts: object) -> str:
+    """Return a hash of any JSON values, as 32 hex digits."""
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
 
 
-class Store:
-    """For one thread at a time. There is no file until something is written."""
+class ReplyStore:
+    """The file of replies, for one thread at a time. It is made when something is written."""
 
-    def __init__(self, path: AnyPath) -> None:
-        self.path = Path(path).expanduser()
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self._db: sqlite3.Connection | None = None
         self._writing = False
 
     def find(self, key: str) -> tuple[Prompt, Completion] | None:
-        """The latest reply under `key`."""
+        """Return the latest sound reply under `key`, with its prompt."""
         for system, user, reply, checksum in self._read(_FIND, key):
             if checksum == _checksum(key, reply):
-                return Prompt(system, user), _completion(reply)
-            log.warning("%s holds a damaged reply, which counts as missing.", self.path)
+                return Prompt(system, user), _parse_completion(reply)
+            observer().warning(f"{self.path} holds a damaged reply, which counts as missing.")
         return None
 
-    def __iter__(self) -> Iterator[Completion]:
+    def replies(self) -> Iterator[Completion]:
+        """Yield every sound reply."""
         for key, reply, checksum in self._read("SELECT key, reply, checksum FROM replies"):
             if checksum == _checksum(key, reply):
-                yield _completion(reply)
+                yield _parse_completion(reply)
 
     def open_for_writing(self) -> sqlite3.Connection:
-        """This writes, so a disk that is full shows before anything is bought."""
+        """Make the file and its tables, so that a full disk shows before anything is bought."""
         with self._naming_errors("save replies in"):
             self._db = self._db or _connect(self.path)
             if not self._writing:
@@ -86,11 +88,13 @@ class Store:
         return self._db
 
     def save(self, question: Question, completion: Completion) -> None:
-        key, entrant, seat, beat, (system, user) = question
-        reply, name = json.dumps(completion._asdict()), digest(system)
+        """Add a reply to the file. Any earlier one under its key stays, but is no longer found."""
+        (system, user), key, entrant, seat, beat = question
+        reply = json.dumps(completion._asdict())
+        name = digest(system)
         with self._naming_errors("save replies in"), self.open_for_writing() as db:
             db.execute("INSERT OR IGNORE INTO system_texts VALUES (?, ?)", (name, system))
-            row = key, entrant, seat, beat, name, user, reply, _checksum(key, reply)
+            row = (key, entrant, seat, beat, name, user, reply, _checksum(key, reply))
             db.execute("INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def close(self) -> None:
@@ -99,7 +103,8 @@ class Store:
                 with contextlib.suppress(sqlite3.Error):
                     self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
             self._db.close()
-        self._db, self._writing = None, False
+        self._db = None
+        self._writing = False
 
     def repair(self) -> None:
         """If the file is damaged, set it aside and carry over what can still be read of it."""
@@ -112,12 +117,13 @@ class Store:
             self.path.rename(aside)
             for ending in ("-wal", "-shm"):
                 Path(f"{self.path}{ending}").unlink(missing_ok=True)
-        log.warning(
-            "%s was damaged, and is now %s. %s replies were recovered; any others are lost.",
-            *(self.path, aside.name, f"{kept:,}"),
+        observer().warning(
+            f"{self.path} was damaged, and is now {aside.name}. {kept:,} replies were recovered; "
+            "any others are lost."
         )
 
     def _is_sound(self) -> bool:
+        """Return whether the file passes SQLite's check for damage."""
         with self._naming_errors("read"), contextlib.closing(_connect(self.path)) as db:
             try:
                 if db.execute("PRAGMA user_version").fetchone() == (VERSION,):
@@ -131,6 +137,7 @@ class Store:
                 raise  # a lock or a permission, for instance
 
     def _read(self, query: str, *values: str) -> Iterator[tuple[Any, ...]]:
+        """Yield the rows of a query, or nothing if there is no file yet."""
         with self._naming_errors("read"):
             if not self._db and self.path.exists():
                 self._db = _connect(self.path)
@@ -142,6 +149,7 @@ class Store:
 
     @contextlib.contextmanager
     def _naming_errors(self, action: str) -> Iterator[None]:
+        """Turn the block's errors into a CoinsError that names the file and the `action`."""
         try:
             yield
         except (sqlite3.Error, OSError) as error:
@@ -159,21 +167,24 @@ def _checksum(key: str, reply: str) -> int:
     return zlib.crc32(f"{key}{reply}".encode())
 
 
-def _completion(reply: str) -> Completion:
+def _parse_completion(reply: str) -> Completion:
     fields = json.loads(reply)
     return Completion(**{name: fields[name] for name in Completion._fields if name in fields})
 
 
 def _salvage(damaged: Path, fresh: Path) -> int:
-    """Rows are looked up one by one, since a scan would end at the first bad page."""
-    most_rows = damaged.stat().st_size // _SMALLEST_ROW
+    """Copy the readable rows of a damaged store to a fresh one, and return how many replies.
+
+    Rows are looked up one by one, since a scan would end at the first bad page.
+    """
+    max_rows = damaged.stat().st_size // _SMALLEST_ROW
     with contextlib.closing(_connect(damaged)) as old, contextlib.closing(_connect(fresh)) as new:
         new.executescript(_TABLES)
         with contextlib.suppress(sqlite3.DatabaseError):
             old.execute("PRAGMA writable_schema = ON")  # or a file cut short is refused whole
         for table, width in (("system_texts", 2), ("replies", 8)):
             insert = f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * width)})"
-            for number in range(1, most_rows + 1):
+            for number in range(1, max_rows + 1):
                 rows = []
                 with contextlib.suppress(sqlite3.DatabaseError, UnicodeDecodeError):
                     rows = old.execute(

@@ -22,7 +22,7 @@ from coins_env.support.files import AnyPath, read_text, read_toml
 
 VERSION = 1
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("framings").glob("*.toml"))}
-_MOST_BYTES = 2**16
+_MAX_BYTES = 2**16
 # `guard` and `hold` are also plain English, so they count as names only between backticks.
 _MENTION = re.compile(r"\btake_(?:mine|any|theirs)\b|(?<=`)(?:guard|hold)(?=`)", re.IGNORECASE)
 
@@ -38,16 +38,16 @@ class Framing:
     hint: str  # follows the user text in a second try
     intents: tuple[str, ...]
 
-    def prompt(self, seen: Observation, strategy: str, problem: str = "") -> Prompt:
-        """What a model is told; with a `problem`, in the second try after an invalid reply."""
+    def prompt(self, observation: Observation, strategy: str, problem: str = "") -> Prompt:
+        """Return the prompt for an observation. A `problem` adds the hint for a second try."""
         names = dict(zip(INTENT_NAMES, self.intents, strict=True))
         renamed = {old: new for old, new in names.items() if new != old}
         variables = {
-            **seen,
-            "rules": {**seen["rules"], "intents": list(self.intents)},
+            **observation,
+            "rules": {**observation["rules"], "intents": list(self.intents)},
             "beatLog": [
                 {**past, "you": {**past["you"], "intent": names[past["you"]["intent"]]}}
-                for past in seen["beatLog"]
+                for past in observation["beatLog"]
             ],
             "names": names,
             "strategy": _MENTION.sub(lambda word: renamed.get(word[0].lower(), word[0]), strategy),
@@ -60,16 +60,18 @@ class Framing:
         return Prompt(system, user)
 
     def reply(self, order: Order) -> str:
-        """The reply that is read as `order`."""
+        """Return the text of the reply that is read as `order`."""
         fields = {"intent": self.intents[order.intent], "say": order.say, "notes": order.notes}
         return json.dumps({key: text for key, text in fields.items() if text}, ensure_ascii=False)
 
     def facts(self) -> dict[str, str]:
-        """For the record of a run. A user's file may change later, so it is kept whole."""
-        ships = self.name in SHIPPED
-        return {"framing": self.name, **({} if ships else {"framing_file": self.source})}
+        """Return what a study records: the name, and the whole text of a user's own file."""
+        if self.name in SHIPPED:
+            return {"framing": self.name}
+        return {"framing": self.name, "framing_file": self.source}
 
     def _render(self, part: str, template: str, variables: Mapping[str, Any]) -> str:
+        """Render one of the templates. Raises CoinsError, which names that `part`."""
         try:
             if text := sandbox.render(_compile(template), variables).strip():
                 return text
@@ -82,7 +84,7 @@ class Framing:
         raise CoinsError(f"The {part} text of the framing {self.name} is faulty: {cause}{end}")
 
 
-class _File(BaseModel, defer_build=True, strict=True):
+class _FramingFile(BaseModel, defer_build=True, strict=True):
     version: int
     system: str
     user: str
@@ -91,21 +93,22 @@ class _File(BaseModel, defer_build=True, strict=True):
 
 
 def read_framing(target: AnyPath | Framing) -> Framing:
-    """A shipped framing, or the one in a file."""
+    """Return the shipped framing of that name, or the one in that file."""
     if isinstance(target, Framing):  # such as another TextEnv's
         return target
     path = find_file(str(target), "framing", SHIPPED)
-    return _checked(path, read_text(path, "framing file", _MOST_BYTES))
+    return _load_framing(path, read_text(path, "framing file", _MAX_BYTES))
 
 
 @functools.lru_cache(maxsize=64)
-def _checked(path: Path, source: str) -> Framing:
-    table = read_toml(path, "framing file", _MOST_BYTES)
+def _load_framing(path: Path, source: str) -> Framing:
+    """Read and check a framing file. Its text, `source`, makes the cache notice an edit."""
+    table = read_toml(path, "framing file", _MAX_BYTES)
     try:
         if table.get("version") != VERSION:
             raise CoinsError(f"It must say version = {VERSION}, the only one that we can read.")
-        check_keys("key", table, _File.model_fields)
-        file = _File.model_validate(table)
+        check_keys("key", table, _FramingFile.model_fields)
+        file = _FramingFile.model_validate(table)
         names = _intent_names(file.intents)
     except ValidationError as error:
         raise CoinsError(f"In {path}: {first_problem(error)}.") from None
@@ -114,32 +117,33 @@ def _checked(path: Path, source: str) -> Framing:
     framing = Framing(path.stem, source, file.system, file.user, file.hint, names)
     if path in SHIPPED.values():
         return framing
-    _rehearse(framing)
+    _check_on_sample_game(framing)
     # A shipped name is for that framing and its plain copies, and never for an edited one.
     named = replace(framing, name=path.name) if path.stem in SHIPPED else framing
     return next((each for each in map(read_framing, SHIPPED) if each == framing), named)
 
 
 def _intent_names(given: dict[str, str]) -> tuple[str, ...]:
+    """Check a file's names for the intents, and return all five in the order of `Intent`."""
     table = {key.strip().lower(): name.strip() for key, name in given.items()}
     check_keys("intent", table, INTENT_NAMES)
     names = tuple(table.get(name, name) for name in INTENT_NAMES)
     if not all(re.fullmatch(r"\w[\w -]{0,39}", name) for name in names):
         raise CoinsError("An intent's name is 1 to 40 letters, digits, spaces, - or _.")
-    if len({loosely(name) for name in names}) < len(names):
+    if len({loose_name(name) for name in names}) < len(names):
         raise CoinsError("Each intent needs a name of its own, in any letter case.")
     return names
 
 
-def loosely(name: str) -> str:
-    """An intent's name as a lenient reader takes it."""
+def loose_name(name: str) -> str:
+    """Return an intent's name in lower case, with `_` for each space or hyphen."""
     return re.sub("[- ]", "_", name.strip().lower())
 
 
-def _rehearse(framing: Framing) -> None:
-    """Tell a whole game, so that a fault shows before any request is paid for."""
-    for seen in _sample_game():
-        framing.prompt(seen, "Strategy.", "the reply was empty")
+def _check_on_sample_game(framing: Framing) -> None:
+    """Render a whole game, so that a fault shows before any request is paid for."""
+    for observation in _sample_game():
+        framing.prompt(observation, "Strategy.", "the reply was empty")
     opening = _sample_game()[0]
     if framing.prompt(opening, "One.") == framing.prompt(opening, "Another."):
         raise CoinsError(f"The framing {framing.name} leaves out {{{{ strategy }}}}.")
@@ -147,25 +151,29 @@ def _rehearse(framing: Framing) -> None:
 
 @functools.cache
 def _sample_game() -> list[Observation]:
-    """Each beat from each seat: a thief that keeps notes, and a cog that stands still."""
+    """Return both seats' observations in each beat of a game with thefts and notes."""
     game = Game(Config(end_chance_permille=1), 7)
-    seen: list[Observation] = []
+    observation: list[Observation] = []
     while not game.over:
-        seen += [game.view(seat).to_json() for seat in (0, 1)]
+        observation += [game.view(seat).to_json() for seat in (0, 1)]
         game.play([Order(Intent.TAKE_ANY, notes="Notes."), Order(Intent.HOLD)])
-    return seen
+    return observation
 
 
 @functools.lru_cache(maxsize=256)
 def _compile(template: str) -> Template:
-    seen = _sample_game()[-1]
-    variables = [*seen, "names", "strategy", "problem"]
-    return sandbox.compile_template(template, variables, {*INTENT_NAMES, *_keys(seen)})
+    """Compile a template, which may use the names that an observation has."""
+    observation = _sample_game()[-1]
+    variables = [*observation, "names", "strategy", "problem"]
+    return sandbox.compile_template(
+        template, variables, {*INTENT_NAMES, *_nested_keys(observation)}
+    )
 
 
-def _keys(data: object) -> Iterator[str]:
+def _nested_keys(data: object) -> Iterator[str]:
+    """Yield the keys of every dict in some JSON data, at any depth."""
     if isinstance(data, dict):
         yield from data
         data = list(data.values())
     for part in data if isinstance(data, list) else ():
-        yield from _keys(part)
+        yield from _nested_keys(part)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from coins_agents.llm.text.framing import loosely
+from coins_agents.llm.text.framing import loose_name
 from coins_agents.scripted.function import reply_order
 from coins_env import Intent, Order
 from coins_env.intents import INTENT_NAMES
@@ -14,8 +14,9 @@ from coins_env.policy import NOTES_LIMIT, SAY_LIMIT
 
 _OBJECT_START = re.compile(r'\{\s*["}]')
 _FENCE = re.compile(r"\s*(?:(?:`{3,}|~{3,})[\w+-]*\s*)?")  # its end is ignored, as all that follows
-_OPENING, _CLOSING = "<think>", "</think>"
-_MOST_SCANS = 100  # each may run to the reply's end
+_OPENING = "<think>"
+_CLOSING = "</think>"
+_MAX_SCANS = 100  # each may run to the reply's end
 
 
 class InvalidReplyError(ValueError):
@@ -24,29 +25,31 @@ class InvalidReplyError(ValueError):
 
 def parse_reply(text: str, lenient: bool = False, names: Sequence[str] = INTENT_NAMES) -> Order:
     """Return the order in a reply. Raises InvalidReplyError."""
-    answer = _unfenced(split_thinking(text)[1])
+    answer = _without_code_fence(split_thinking(text)[1])
     if not answer:
         raise InvalidReplyError("the reply was empty")
     if not lenient and not answer.startswith("{"):
         raise InvalidReplyError("the reply did not start with {")
     problem = "the reply held no whole JSON object"
-    plain = loosely if lenient else str.lower
+    plain = loose_name if lenient else str.lower
     intents = {plain(name): intent for name, intent in zip(names, Intent, strict=True)}
-    for reply in _objects(answer, lenient):
-        if isinstance(name := reply.get("intent"), str) and plain(name.strip()) in intents:
+    for reply in _json_objects(answer, lenient):
+        name = reply.get("intent")
+        if isinstance(name, str) and plain(name.strip()) in intents:
             return reply_order(intents[plain(name.strip())], reply)
         problem = "the reply named none of the five intents"
     raise InvalidReplyError(problem)
 
 
 def split_thinking(text: str) -> tuple[str, str]:
-    """A model's thinking, and what is left of `text`. Thinking that never closes leaves nothing.
+    """Return a model's thinking, and the rest of `text`.
 
+    Thinking that never closes leaves no rest.
     The opening tag may be missing, since some chat templates write it for the model.
     """
     thoughts = []
-    for _ in range(_MOST_SCANS):
-        answer = _unfenced(text)
+    for _ in range(_MAX_SCANS):
+        answer = _without_code_fence(text)
         # A tag inside the leading object is only quoted, in its notes for instance.
         tags_from = len(text) - len(answer) + _object_at(answer, 0)[1]
         if (end := text.find(_CLOSING, tags_from)) < 0:
@@ -61,15 +64,15 @@ def split_thinking(text: str) -> tuple[str, str]:
     return "\n".join(each.strip().removeprefix(_OPENING) for each in thoughts).strip(), text
 
 
-def _unfenced(text: str) -> str:
+def _without_code_fence(text: str) -> str:
     return _FENCE.sub("", text, count=1)
 
 
-def _objects(text: str, anywhere: bool) -> Iterator[dict[str, Any]]:
-    """Outer objects come before those that they hold."""
+def _json_objects(text: str, anywhere: bool) -> Iterator[dict[str, Any]]:
+    """Yield the JSON object at the start, or with `anywhere` all of them, outer ones first."""
     starts = (found.start() for found in _OBJECT_START.finditer(text)) if anywhere else [0]
     passed = 0
-    for start in islice(starts, _MOST_SCANS):
+    for start in islice(starts, _MAX_SCANS):
         found, end = _object_at(text, start)
         if end and start >= passed:
             yield found
@@ -78,17 +81,20 @@ def _objects(text: str, anywhere: bool) -> Iterator[dict[str, Any]]:
 
 
 def _object_at(text: str, start: int) -> tuple[dict[str, Any], int]:
-    """The JSON object that starts there, and where it ends: at 0 if there is none."""
+    """Return the JSON object that starts there, and where it ends: at 0 if there is none."""
+    if not text.startswith("{", start):
+        return {}, 0
     try:
-        return (
-            json.JSONDecoder().raw_decode(text, start) if text.startswith("{", start) else ({}, 0)
-        )
+        return json.JSONDecoder().raw_decode(text, start)
     except (ValueError, RecursionError):
         return {}, 0
 
 
 def json_schema(kind: str, names: Sequence[str], with_lengths: bool = True) -> dict[str, Any]:
-    """The `full` reply, or its `intent` alone. OpenAI's strict mode has no optional keys."""
+    """Return the JSON schema of the `full` reply, or of its `intent` alone.
+
+    Every key is required, since OpenAI's strict mode has no optional ones.
+    """
     fields: dict[str, dict[str, Any]] = {"intent": {"type": "string", "enum": list(names)}}
     if kind == "full":
         for key, limit in (("say", SAY_LIMIT), ("notes", NOTES_LIMIT)):

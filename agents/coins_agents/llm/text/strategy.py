@@ -1,4 +1,4 @@
-"""The owner's strategy: a short text, from a file or from those that ship."""
+"""The strategy: the short text that tells a model how to play."""
 
 import os
 import re
@@ -12,11 +12,11 @@ from coins_env.support.text import printable
 STRATEGY_LIMIT = 4000
 DEFAULT_STRATEGY = "Score as many points as you can."
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("strategies").glob("*.txt"))}
-_MOST_BYTES = 2**20
+_MAX_BYTES = 2**20
 
 
 def find_file(target: str, what: str, shipped: Mapping[str, Path]) -> Path:
-    """A shipped name wins over a file: add ./ for it."""
+    """Return the shipped file of that name, or else the user's file at that path."""
     given = target.strip()
     path = shipped.get(given.lower(), Path(given))
     # Path.exists raises if a whole text is given in place of its file's name.
@@ -28,16 +28,16 @@ def find_file(target: str, what: str, shipped: Mapping[str, Path]) -> Path:
 
 
 def read_strategy(target: str) -> tuple[str, str]:
-    """The name and text for what follows `llm:`."""
+    """Return the name and the text of the strategy that follows `llm:` in a spec."""
     path = find_file(target, "strategy", SHIPPED)
-    text = read_text(path, "strategy file", _MOST_BYTES)
+    text = read_text(path, "strategy file", _MAX_BYTES)
     if "\0" in text:  # UTF-16 with no byte-order mark decodes without complaint
         raise CoinsError(f"The strategy file {path} is not UTF-8 text: save it as UTF-8.")
     return path.stem, tidy_strategy(text, f"The strategy file {path}")
 
 
 def tidy_strategy(text: str, what: str = "The strategy") -> str:
-    """`text` as the model will get it. Raises CoinsError if it is empty or too long."""
+    """Return a strategy as the model will get it. Raises CoinsError if it is empty or too long."""
     if not isinstance(text, str):
         raise CoinsError(f"{what} must be text, not {type(text).__name__}.")
     text = "\n".join(text.strip().splitlines())

@@ -16,8 +16,8 @@ Tokens = tuple[int, ...]
 _TOKENS_A_PASS = 4096
 
 
-class Choice(NamedTuple):
-    """A prompt with each reply after it, cut at the token that sets it apart from the others.
+class EncodedReplies(NamedTuple):
+    """The tokens of a prompt with each reply after it, up to the token that sets it apart.
 
     What would follow that token is no choice any more, so a long name costs nothing.
     """
@@ -26,19 +26,20 @@ class Choice(NamedTuple):
     shared: int  # how many tokens they all start with
 
     def inputs(self) -> list[Tokens]:
-        """The fewest rows that give every likelihood: one, for the framings that ship."""
+        """Return the fewest rows of tokens that give every likelihood: one, for our framings."""
         stems = {option[:-1] for option in self.options}
         return [a for a in stems if not any(a != b and b[: len(a)] == a for b in stems)]
 
 
-def _shared(rows: Sequence[Tokens]) -> int:
-    """How many tokens they all start with. The first and last in order differ soonest."""
-    first, last = min(rows), max(rows)
+def _common_length(rows: Sequence[Tokens]) -> int:
+    """Return how many tokens all the rows start with."""
+    first = min(rows)
+    last = max(rows)  # these two differ soonest
     return next((at for at, token in enumerate(first) if token != last[at]), len(first))
 
 
 def _cache_name(output: Mapping[str, Any]) -> str:
-    """What this transformers calls the cache, if the model's is of the kind that rows can share."""
+    """Return the key of the attention cache in a model's output, or "" if rows cannot share it."""
     for name, cache in output.items():
         if isinstance(cache, DynamicCache) and {*map(type, cache.layers)} == {DynamicLayer}:
             return name
@@ -46,18 +47,19 @@ def _cache_name(output: Mapping[str, Any]) -> str:
 
 
 class Scorer:
-    """For one thread at a time."""
+    """Computes a model's likelihoods of the five replies. It is for one thread at a time."""
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
-        self._model, self._tokenizer = model, tokenizer
+        self._model = model
+        self._tokenizer = tokenizer
         config = model.config.get_text_config()
         self._context = getattr(config, "max_position_embeddings", tokenizer.model_max_length)
         # Rounding differs with the shape of a batch. A lead this large is well clear of that.
         self.clear_lead = max(0.01, 64 * torch.finfo(model.dtype).eps)
         self._cache_name = _cache_name(self._run([(0,)], [0], use_cache=True))
 
-    def encode(self, prompt: Prompt, replies: Sequence[str]) -> Choice:
-        """Raises CoinsError if the model cannot take all of it in."""
+    def encode(self, prompt: Prompt, replies: Sequence[str]) -> EncodedReplies:
+        """Tokenize a prompt with each reply. Raises CoinsError if it is too long for the model."""
         asked = self._chat_text(prompt)
         texts = [asked + reply for reply in replies]
         plain = not self._tokenizer.chat_template  # a template writes the special tokens itself
@@ -65,16 +67,16 @@ class Scorer:
         rows = [tuple(row) for row in encoded["input_ids"]]
         if len(set(rows)) < len(rows):
             raise CoinsError("its tokenizer cannot tell the intents' names apart")
-        options = [a[: 1 + max(_shared([a, b]) for b in rows if b != a)] for a in rows]
+        options = [a[: 1 + max(_common_length([a, b]) for b in rows if b != a)] for a in rows]
         if (length := max(map(len, options)) - 1) > self._context:
             raise CoinsError(
                 f"a prompt of {length} tokens is longer than its context of {self._context}. "
                 "Use --framing compact, a shorter strategy or another model"
             )
-        return Choice(options, _shared(rows))
+        return EncodedReplies(options, _common_length(rows))
 
-    def log_likelihoods(self, choices: Sequence[Choice]) -> NDArray[np.float64]:
-        """(choices, intents)"""
+    def log_likelihoods(self, choices: Sequence[EncodedReplies]) -> NDArray[np.float64]:
+        """Return the log-likelihood of each reply to each prompt, as (prompts, intents)."""
         rows = sorted((row, index) for index, each in enumerate(choices) for row in each.inputs())
         step = max(1, _TOKENS_A_PASS // max(len(row) for row, _ in rows))
         totals = np.empty((len(choices), len(Intent)))
@@ -92,18 +94,27 @@ class Scorer:
         return totals
 
     def _next_tokens(self, batch: list[tuple[Tokens, int]], places: list[int]) -> torch.Tensor:
-        """(rows, places, vocabulary): log-likelihoods. What all rows start with is read once."""
-        rows, name, cache = [row for row, _ in batch], self._cache_name, {}
-        if common := min(_shared(rows), places[0]) if name and len(rows) > 1 else 0:
+        """Return the next token's log-probabilities at `places`, as (rows, places, vocabulary).
+
+        The tokens that all rows start with are read only once.
+        """
+        rows = [row for row, _ in batch]
+        name = self._cache_name
+        common = min(_common_length(rows), places[0]) if name and len(rows) > 1 else 0
+        cache = {}
+        if common:
             cache[name] = self._run([rows[0][:common]], [0], use_cache=True)[name]
             cache[name].batch_repeat_interleave(len(rows))
-        rest, places = [row[common:] for row in rows], [place - common for place in places]
+        rest = [row[common:] for row in rows]
+        places = [place - common for place in places]
         logits = self._run(rest, places, use_cache=bool(cache), **cache).logits
         return torch.log_softmax(logits.float(), dim=-1).cpu()
 
     @torch.inference_mode()
     def _run(self, rows: Sequence[Tokens], places: list[int], **options: Any) -> Any:
-        width, device = max(map(len, rows)), self._model.device
+        """Run the model on rows of tokens, and return its output with the logits at `places`."""
+        width = max(map(len, rows))
+        device = self._model.device
         # No token sees what comes after it, so filler on the right needs no mask.
         tokens = torch.tensor([row + row[-1:] * (width - len(row)) for row in rows], device=device)
         output = self._model(tokens, logits_to_keep=torch.tensor(places, device=device), **options)
@@ -112,12 +123,12 @@ class Scorer:
         return output
 
     def _chat_text(self, prompt: Prompt) -> str:
-        whole = f"{prompt.system}\n\n{prompt.user}"
+        """Return the prompt as the model's chat template writes it, up to the reply's start."""
         if not self._tokenizer.chat_template:
-            return f"{whole}\n\n"
+            return f"{prompt.without_system().user}\n\n"
         options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
         try:
             return str(self._tokenizer.apply_chat_template(prompt.messages(), **options))
         except TemplateError:  # some models know no system role
-            messages = [{"role": "user", "content": whole}]
+            messages = prompt.without_system().messages()
             return str(self._tokenizer.apply_chat_template(messages, **options))

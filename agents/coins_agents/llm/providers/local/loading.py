@@ -17,16 +17,19 @@ from coins_env.support.text import printable
 
 
 def load(name: str) -> tuple[Any, Any]:
-    """The model, with any LoRA adapter merged in, and its tokenizer. Raises CoinsError."""
-    base = tokens_from = name = str(Path(name).expanduser()) if name.startswith("~") else name
+    """Return the model, with any LoRA adapter merged in, and its tokenizer. Raises CoinsError."""
+    if name.startswith("~"):
+        name = str(Path(name).expanduser())
+    base = tokens_from = name
     try:
-        if is_adapter := _has(name, "adapter_config.json") and not _has(name, "config.json"):
+        is_adapter = _has_file(name, "adapter_config.json") and not _has_file(name, "config.json")
+        if is_adapter:
             base = str(PeftConfig.from_pretrained(name).base_model_name_or_path)
-            tokens_from = name if _has(name, "tokenizer_config.json") else base
-        if not _has(base, "config.json"):
-            raise CoinsError(_not_found(base))
+            tokens_from = name if _has_file(name, "tokenizer_config.json") else base
+        if not _has_file(base, "config.json"):
+            raise CoinsError(_not_found_message(base))
         with _quietly():
-            model = _base_model(base)
+            model = _load_base_model(base)
         if is_adapter:
             model = PeftModel.from_pretrained(model, name).merge_and_unload()
         tokenizer = AutoTokenizer.from_pretrained(tokens_from, trust_remote_code=False)
@@ -40,7 +43,7 @@ def load(name: str) -> tuple[Any, Any]:
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
-    """Without transformers' own report and bar, so that an error is one line. Downloads show."""
+    """Hide transformers' own report and progress bar, so that an error is one line."""
     level = logging.get_verbosity()
     hook = logging.set_tqdm_hook(lambda bar, given, named: bar(*given, **named | {"disable": True}))
     logging.set_verbosity(ERROR)
@@ -51,14 +54,15 @@ def _quietly() -> Iterator[None]:
         logging.set_tqdm_hook(hook)
 
 
-def _has(name: str, file: str) -> bool:
+def _has_file(name: str, file: str) -> bool:
+    """Return whether a model's folder, or its repository on the hub, has that file."""
     try:
         return cached_file(name, file) is not None
     except (OSError, ValueError):
         return False
 
 
-def _not_found(name: str) -> str:
+def _not_found_message(name: str) -> str:
     if Path(name).exists():
         return f"{name} is not a folder with a config.json or an adapter_config.json in it."
     return (
@@ -67,7 +71,7 @@ def _not_found(name: str) -> str:
     )
 
 
-def _base_model(name: str) -> Any:
+def _load_base_model(name: str) -> Any:
     on_gpu = torch.cuda.is_available()
     loaded: Any = AutoModelForCausalLM.from_pretrained(
         name,

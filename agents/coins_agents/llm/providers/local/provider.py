@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from coins_agents.llm.options import ModelOptions
 from coins_agents.llm.providers.local.folder import fingerprint
-from coins_agents.llm.providers.local.likelihood import Choice, Scorer
+from coins_agents.llm.providers.local.likelihood import EncodedReplies, Scorer
 from coins_agents.llm.providers.local.loading import load
 from coins_agents.llm.providers.provider import AttemptError, Completion
 from coins_agents.llm.text.framing import Framing
@@ -21,15 +21,16 @@ from coins_agents.llm.text.prompt import Prompt
 from coins_env import CoinsError, Intent, Order
 
 _GATHER_SECONDS = 0.01  # a pass begins once no request has come for this long
-_REMEMBERED = 20_000  # prompts. Short ones come up again and again.
-Request = tuple[Prompt, tuple[str, ...]]  # and the five replies
-Scored = tuple[Choice, NDArray[np.float64]]
+_CACHED_PROMPTS = 20_000  # prompts. Short ones come up again and again.
+_Query = tuple[Prompt, tuple[str, ...]]  # and the five replies
+Scored = tuple[EncodedReplies, NDArray[np.float64]]
 
 
 def _halt_at_exit(model: Any, busy: "threading.Lock") -> None:
-    """A thread that is inside torch when Python ends aborts the process, as after Ctrl-C.
+    """Make any running pass of the model stop at its next layer when Python exits.
 
-    So the exit takes `busy`, and a pass that holds it hands it over at its next layer.
+    A thread that is inside torch at the exit, as after Ctrl-C, would abort the process. So the
+    exit takes the lock `busy`, which the pass gives up when it stops.
     """
     exiting = threading.Event()
 
@@ -45,34 +46,36 @@ def _halt_at_exit(model: Any, busy: "threading.Lock") -> None:
 
 
 class _SharedModel:
-    """A model in memory, for any number of threads. Whoever finds it free serves all who wait."""
+    """A model in memory. The thread that finds it free scores the prompts of all who wait."""
 
     def __init__(self, name: str) -> None:
         model, tokenizer = load(name)
         self.scorer = Scorer(model, tokenizer)
         self._busy = threading.Lock()
         _halt_at_exit(model, self._busy)
-        self._waiting: dict[Request, Future[Scored]] = {}
-        self.in_batch = functools.lru_cache(_REMEMBERED)(self._in_batch)
-        self.alone = functools.lru_cache(_REMEMBERED)(self._alone)
+        self._waiting: dict[_Query, Future[Scored]] = {}
+        self.score_in_batch = functools.lru_cache(_CACHED_PROMPTS)(self._score_in_batch)
+        self.score_alone = functools.lru_cache(_CACHED_PROMPTS)(self._score_alone)
 
-    def _in_batch(self, request: Request) -> Scored:
+    def _score_in_batch(self, request: _Query) -> Scored:
         answer = self._waiting.setdefault(request, Future())
         with self._busy:
             if not answer.done():
-                self._serve()
+                self._score_waiting()
         return answer.result()
 
-    def _alone(self, request: Request) -> NDArray[np.float64]:
+    def _score_alone(self, request: _Query) -> NDArray[np.float64]:
         with self._busy:
             return np.asarray(self.scorer.log_likelihoods([self.scorer.encode(*request)])[0])
 
-    def _serve(self) -> None:
+    def _score_waiting(self) -> None:
+        """Wait until no more prompts arrive, and score them all in one batch."""
         gathered = 0
-        while gathered < (gathered := len(self._waiting)):
+        while gathered < len(self._waiting):
+            gathered = len(self._waiting)
             time.sleep(_GATHER_SECONDS)
-        batch, choices = list(self._waiting), {}
-        for request in batch:
+        choices = {}
+        for request in list(self._waiting):
             try:
                 choices[request] = self.scorer.encode(*request)
             except CoinsError as error:  # one prompt that is too long must not fail the rest
@@ -86,27 +89,26 @@ _models: WeakValueDictionary[tuple[str, str], _SharedModel] = WeakValueDictionar
 _loading = threading.Lock()
 
 
-class LocalBackend:
+class LocalProvider:
     """Plays the likeliest intent; with a temperature, one drawn by the seat's own luck."""
 
     def __init__(self, options: ModelOptions, framing: Framing) -> None:
         self._replies = tuple(framing.reply(Order(intent)) for intent in Intent)
         self._temperature = options.temperature or 0.0
-        self.server = options.model_name, fingerprint(options)
+        self.server = (options.model_name, fingerprint(options))
         with _loading:
             self._model = _models.get(self.server) or _SharedModel(options.model_name)
             _models[self.server] = self._model
 
     def __call__(self, prompt: Prompt, luck: float) -> Completion:
         # The largest of the log-likelihoods plus Gumbel noise is a draw from the softmax.
-        noise = self._temperature * np.random.default_rng(int(luck * 2**53)).gumbel(
-            size=len(Intent)
-        )
+        generator = np.random.default_rng(int(luck * 2**53))
+        noise = self._temperature * generator.gumbel(size=len(Intent))
         try:
-            choice, likelihoods = self._model.in_batch((prompt, self._replies))
+            choice, likelihoods = self._model.score_in_batch((prompt, self._replies))
             second, best = np.sort(likelihoods + noise)[-2:]
             if best - second < self._model.scorer.clear_lead:  # its batch could tip the choice
-                likelihoods = self._model.alone((prompt, self._replies))
+                likelihoods = self._model.score_alone((prompt, self._replies))
         except Exception as error:  # such as no memory left: never the model's own move
             raise AttemptError("error", str(error).partition("\n")[0], fatal=True) from error
         intent = int(np.argmax(likelihoods + noise))

@@ -1,0 +1,70 @@
+"""`tournament.json` (`coins.tournament.v2`): the settings and players of a folder's last run."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from coins_agents.games import MAX_BEATS
+from coins_env import CoinsError
+from coins_env.seeds import MAX_SEED
+from coins_env.support.errors import first_problem
+from coins_env.support.files import read_json
+
+FORMAT = "coins.tournament.v2"
+_MAX_BYTES = 2**26
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+
+class TooNewError(CoinsError):
+    """The folder is sound, but a later version wrote it."""
+
+
+class StoredPlayer(BaseModel, defer_build=True, extra="allow"):
+    """The policy that last played under a name."""
+
+    identity: str | None = None
+    spec: str | None = None
+    asks_model: bool = False
+    facts: dict[str, Any] = {}
+
+
+class Manifest(BaseModel, defer_build=True, extra="allow"):
+    """The last run's settings. Games and replies are found without it."""
+
+    format: Literal["coins.tournament.v2"] = "coins.tournament.v2"
+    variant: str
+    config: dict[str, int]
+    seed: Annotated[int, Field(ge=0, le=MAX_SEED)]
+    episodes: Annotated[int, Field(ge=1, le=MAX_BEATS)]
+    entrants: list[str]
+    opponents: list[str]
+    players: dict[str, StoredPlayer]  # those of earlier runs too
+    files: list[str] = []  # so that one that goes missing can be named
+
+
+def read_manifest_json(file: Path) -> Any:
+    """Return what a manifest file holds, unchecked."""
+    return read_json(file, "manifest", _MAX_BYTES)
+
+
+def format_of(stored: object) -> str:
+    """Return the format that a manifest's JSON names, or "" if it names none."""
+    return str(stored.get("format", "")) if isinstance(stored, dict) else ""
+
+
+def check_manifest(schema: type[Schema], stored: object, file: Path) -> Schema:
+    """Return a manifest's JSON as that schema. Raises CoinsError, which names the file."""
+    try:
+        return schema.model_validate(stored)
+    except ValidationError as error:
+        raise CoinsError(f"The manifest {file} is damaged: {first_problem(error)}.") from None
+
+
+def read_manifest(file: Path) -> Manifest:
+    """Read and check a manifest. Raises TooNewError, or CoinsError if it is damaged."""
+    stored = read_manifest_json(file)
+    if format_of(stored).startswith("coins.tournament.v") and format_of(stored) != FORMAT:
+        raise TooNewError(f"{file.parent} was written by a newer coins-env: upgrade it.")
+    return check_manifest(Manifest, stored, file)
