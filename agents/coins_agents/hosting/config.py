@@ -27,7 +27,11 @@ class HostLimits:
     model_setup_seconds: float = 30  # for finding credentials, which no request's limit covers
     heartbeat_seconds: float = 15  # of silence before a ping; the pong may take half as long again
     send_seconds: float = 10  # that one frame may wait for a client to read it
-    frame_bytes: int = 2**22
+    player_frame_bytes: int = 2**22
+    spectator_frame_bytes: int = 2**12
+    # How fast the host reads from one seat, and from all spectators together.
+    frames_per_second: float = 1000
+    bytes_per_second: float = 2**21
     unsent_frames: int = 100  # past which a client is sent only what the game needs
     spectators: int = 256
     http_seconds: float = 10  # for one try of a download or an upload

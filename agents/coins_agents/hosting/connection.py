@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import socket
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -11,6 +13,8 @@ from coins_agents.hosting.config import HostLimits
 from coins_agents.hosting.logs import client_log
 
 CLOSE_SECONDS = 1.0  # that a client has to answer the closing handshake
+RECEIVE_BUFFER_BYTES = 2**16
+BURST_SECONDS = 1.0  # a client that was quiet may send at once what this long allows
 
 
 async def race(*coroutines: Coroutine[Any, Any, None]) -> None:
@@ -33,16 +37,42 @@ def disconnect(transport: asyncio.Transport | None) -> None:
         transport.close()
 
 
+class ReadThrottle:
+    """Limits the size and the rate of the frames that the host reads from some clients.
+
+    Every frame is handled on the event loop, which the game needs too. A throttle outlives a
+    connection, so that a client gains nothing by connecting again.
+    """
+
+    def __init__(self, frame_bytes: int, limits: HostLimits) -> None:
+        self.frame_bytes = frame_bytes
+        self._limits = limits
+        self._next_turn = 0.0  # on the monotonic clock
+
+    def book(self, size: int, now: float) -> float:
+        """Count a frame of `size` bytes, and return the seconds that it must wait for its turn."""
+        turn = max(self._next_turn, now - BURST_SECONDS)
+        seconds = 1 / self._limits.frames_per_second + size / self._limits.bytes_per_second
+        self._next_turn = turn + seconds
+        return max(turn - now, 0)
+
+
 class Connection:
     """The host's end of a player's or a spectator's WebSocket. The log calls the client `who`."""
 
-    def __init__(self, request: web.Request, who: str, limits: HostLimits) -> None:
+    def __init__(
+        self, request: web.Request, who: str, limits: HostLimits, throttle: ReadThrottle
+    ) -> None:
         self._request = request
         self._who = who
         self._limits = limits
+        self._throttle = throttle
         self._outbox: asyncio.Queue[str | None] = asyncio.Queue()
         self._socket = web.WebSocketResponse(
-            heartbeat=limits.heartbeat_seconds, max_msg_size=limits.frame_bytes, compress=False
+            heartbeat=limits.heartbeat_seconds,
+            max_msg_size=throttle.frame_bytes,
+            compress=False,
+            autoping=False,  # or pings would pass the throttle
         )
         if not self._socket.can_prepare(request):
             raise web.HTTPBadRequest(text="This route is a WebSocket.\n")
@@ -63,6 +93,11 @@ class Connection:
     async def run(self, on_frame: Callable[[str | bytes], None]) -> web.StreamResponse:
         """Accept the WebSocket, and pass frames both ways until either side closes it."""
         transport = self._request.transport
+        if transport and not transport.is_closing():
+            # The pieces of an unfinished frame pass the throttle. This bounds how many of them
+            # aiohttp is handed before the game has its turn again.
+            size = min(self._throttle.frame_bytes, RECEIVE_BUFFER_BYTES)
+            transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, size)
         await self._socket.prepare(self._request)
         try:
             await race(self._read(on_frame), self._write())
@@ -76,11 +111,17 @@ class Connection:
         """Call `on_frame` with each frame that the client sends, until the socket closes."""
         with contextlib.suppress(ConnectionError):  # from a pong to a client that has gone
             async for message in self._socket:
-                if message.type is not WSMsgType.ERROR:
-                    on_frame(message.data)
-                else:
+                if message.type is WSMsgType.ERROR:
                     client_log.warning("Dropped %s: %s.", self._who, self._explain(message.data))
-                await asyncio.sleep(0)  # frames that have already arrived would never yield
+                    return
+                data = message.data
+                size = len(data.encode() if isinstance(data, str) else data)
+                # Even a sleep of 0 is needed: frames that have already arrived would never yield.
+                await asyncio.sleep(self._throttle.book(size, time.monotonic()))
+                if message.type is WSMsgType.PING:
+                    await self._socket.pong(data)
+                elif message.type is not WSMsgType.PONG:
+                    on_frame(data)
 
     async def _write(self) -> None:
         """Send the queued frames, until `close` is called or the client stops reading."""
@@ -98,5 +139,5 @@ class Connection:
         if not isinstance(error, WebSocketError):
             return "it stopped answering"
         if error.code == WSCloseCode.MESSAGE_TOO_BIG:
-            return f"a frame was past the limit of {self._limits.frame_bytes:,} bytes"
+            return f"a frame was past the limit of {self._throttle.frame_bytes:,} bytes"
         return "it broke the WebSocket protocol"

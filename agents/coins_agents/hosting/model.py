@@ -17,7 +17,7 @@ _ON_COWORLD = {"requests_per_minute": 30, "lenient": True}
 
 @dataclass(frozen=True)
 class HostModel:
-    """The model that plays the prompts which players hand to the host."""
+    """The model that plays prompts in a hosted game. A failed request to it never raises."""
 
     options: ModelOptions
     on_platform: bool
@@ -44,6 +44,17 @@ def choose_model(config: HostConfig, flags: Mapping[str, Any]) -> HostModel:
     limits = {"request_timeout": config.llm_timeout_seconds, "max_tokens": config.max_output_tokens}
     options = ModelOptions.parse({**limits, **platform, **flags, "model": name})
     return HostModel(options, on_platform=bool(platform))
+
+
+def platform_model_for_player(flags: Mapping[str, Any]) -> HostModel | None:
+    """Return the model that Coworld serves to a player, or None if it serves none or is bypassed.
+
+    A player that names its own model at a plain http Bedrock endpoint means Converse, as at home.
+    """
+    if "model" in flags and not _read_variable("COWORLD_LLM_ENDPOINT"):
+        return None
+    model = choose_model(HostConfig.parse("{}"), flags)
+    return model if model.on_platform else None
 
 
 def _platform_options(name: str, gateway: str) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """`coins-player`: field a prompt, a baseline or any policy in one seat of a hosted game."""
 
 import asyncio
+import re
 from typing import Annotated, Any
 
 import typer
 
 from coins_agents.games import play
+from coins_agents.hosting.model import platform_model_for_player
 from coins_agents.hosting.protocol import STAND_IN, SeatEntry, baseline_named
 from coins_agents.llm.flags import with_model_flags
 from coins_agents.llm.text.strategy import STRATEGY_LIMIT, read_strategy
@@ -62,7 +64,7 @@ def player(
     """
     own_policy = None
     if policy.strip():
-        own_policy = _load_and_warm_up(policy, model_options)
+        own_policy = _load_and_warm_up(policy, url, model_options)
         entry = SeatEntry.tidied(label=name.strip() or own_policy.name, external=True)
     elif model_options:
         raise CoinsError(
@@ -79,14 +81,21 @@ def player(
     asyncio.run(HostClient(url.strip(), entry, runner, _print_frame).play())
 
 
-def _load_and_warm_up(spec: str, model_options: dict[str, Any]) -> Policy:
+def _load_and_warm_up(spec: str, url: str, model_options: dict[str, Any]) -> Policy:
     """Load a policy, and play a beat so that no compiling delays its first real decision.
 
     A prompt costs money and a user's function may count its calls, so a script plays for those.
     """
-    policy = load_policy(spec, **model_options)
-    is_spared = parse_spec(spec).kind in ("llm", "py")
-    play(STAND_IN if is_spared else policy, STAND_IN, min_beats=1, max_beats=1)
+    kind, target = parse_spec(spec)
+    model = platform_model_for_player(model_options) if kind == "llm" else None
+    policy: Policy
+    if model:
+        name, strategy = read_strategy(target)
+        policy = model.make_policy(strategy, slot=1 if re.search(r"[?&]slot=1\b", url) else 0)
+        policy.name = name
+    else:
+        policy = load_policy(spec, **model_options)
+    play(STAND_IN if kind in ("llm", "py") else policy, STAND_IN, min_beats=1, max_beats=1)
     return policy
 
 

@@ -18,6 +18,8 @@ from coins_env.support.text import printable
 
 V2 = "coins.player.v2"
 LABEL_LIMIT = 64
+STRUCTURE_LIMIT = 4096  # characters of a player's frame that are outside its strings
+_ACTION_TEXT_LIMIT = 1000  # more than an order keeps of any text
 STAND_IN = "reciprocator"  # plays any seat that has no other policy
 OPEN_STRATEGY = "Score as many points as you can."  # in the `messages` of an `observation`
 _NOT_IN_OBSERVATION = ("punishThreshold", "punishBeats", "truceBeats")
@@ -80,7 +82,11 @@ class ActionFrame(BaseModel):
         if not isinstance(self.action, dict):
             raise CoinsError("its action must be an object with an intent")
         given = {key: self.action.get(key) for key in ("intent", "say", "notes")}
-        texts = {key: text for key, text in given.items() if isinstance(text, str)}
+        texts = {
+            key: text.strip()[:_ACTION_TEXT_LIMIT]  # a lenient reading scans a text many times
+            for key, text in given.items()
+            if isinstance(text, str)
+        }
         try:
             return parse_reply(json.dumps(texts), lenient=True)
         except InvalidReplyError:
@@ -114,6 +120,8 @@ def read_frame(data: str | bytes) -> SeatEntry | ActionFrame:
     """Parse a frame that a player has sent. Raises FrameError if it cannot be used."""
     if not isinstance(data, str):
         raise FrameError("it is binary")
+    if _has_too_much_structure(data):
+        raise FrameError(f"it has over {STRUCTURE_LIMIT:,} characters outside its strings")
     try:
         frame = json.loads(data)
     except (ValueError, RecursionError):
@@ -132,6 +140,17 @@ def read_frame(data: str | bytes) -> SeatEntry | ActionFrame:
     except ValidationError as error:
         raise FrameError(first_problem(error), is_v2=frame["type"] != "prompt") from None
     raise FrameError("it must be an object whose type is prompt, register or action")
+
+
+def _has_too_much_structure(text: str) -> bool:
+    """Return whether a JSON text is past STRUCTURE_LIMIT, without parsing it.
+
+    A long string is quick to parse, but a million empty lists would hold up the game for seconds.
+    """
+    without_escapes = text.replace("\\\\", "").replace('\\"', "")
+    parts = without_escapes.split('"', STRUCTURE_LIMIT)
+    outside_strings = sum(len(part.strip()) for part in parts[::2])
+    return outside_strings + len(parts) > STRUCTURE_LIMIT
 
 
 def welcome_frame(slot: int, config: Config, protocol: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler
 from yarl import URL
 
 from coins_agents.hosting.config import HostConfig, HostLimits
-from coins_agents.hosting.connection import Connection, disconnect
+from coins_agents.hosting.connection import Connection, ReadThrottle, disconnect
 from coins_agents.hosting.episode import HostedGame
 from coins_agents.hosting.logs import client_log, log
 from coins_agents.hosting.model import HostModel
@@ -122,6 +122,7 @@ async def host_replay(
 def _game_app(game: HostedGame) -> web.Application:
     """Return the web application through which players and spectators reach `game`."""
     seats = {str(seat.slot): seat for seat in game.seats}
+    throttles = [ReadThrottle(game.limits.player_frame_bytes, game.limits) for _ in game.seats]
     spectators = game.spectators
 
     async def serve_player(request: web.Request) -> web.StreamResponse:
@@ -132,7 +133,7 @@ def _game_app(game: HostedGame) -> web.Application:
         if seat.connection:
             client_log.warning("Refused a second player for %s.", seat.alias)
             raise web.HTTPConflict(text="That slot is taken.\n")
-        connection = Connection(request, seat.alias, game.limits)
+        connection = Connection(request, seat.alias, game.limits, throttles[seat.slot])
         # The seat is taken before any await, so that a second request finds it taken.
         with game.player_connected(seat, connection):
             return await connection.run(seat.receive)
@@ -198,11 +199,12 @@ def _spectator_route(
 
     A socket stays open after the game's end, since the platform may ping it then.
     """
+    throttle = ReadThrottle(limits.spectator_frame_bytes, limits)
 
     async def serve_spectator(request: web.Request) -> web.StreamResponse:
         if len(connections) >= limits.spectators:
             raise web.HTTPServiceUnavailable(text=f"There are {limits.spectators} spectators.\n")
-        connection = Connection(request, "a spectator", limits)
+        connection = Connection(request, "a spectator", limits, throttle)
         on_connect(connection)
         connections.add(connection)
         try:

@@ -16,7 +16,7 @@ from coins_agents.hosting.client import HostClient, PolicyRunner
 from coins_env import CoinsError, Order, Orders, Policy, parallel_env
 from coins_env.support.observer import Observer, observing
 from tests.agents.hosting.harness import PATIENCE, TOKENS, orders
-from tests.agents.model_server import ModelServer
+from tests.agents.model_server import ModelServer, Status
 
 WELCOME = json.dumps({"type": "welcome", "alias": "Copper\x1b[2J", "opponent": "Cobalt"})
 FINAL = json.dumps({"type": "final"})
@@ -128,6 +128,61 @@ def test_the_fallbacks_of_a_players_own_model_are_not_passed_off(host, run_playe
         run = run_player(game.seat_url(0), "--policy", "llm:sheriff", *model.flags())
     assert (run.code, game.replay()["policyNames"][0]) == (0, "sheriff")
     assert orders(game.replay(), 0, "source") == ["external", "fallback"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "flags", "model"),
+    [
+        ({}, [], "anthropic/claude-haiku-4.5"),
+        ({"COWORLD_LLM_MODEL": "x/a"}, [], "x/a"),
+        ({"COWORLD_LLM_MODEL": "x/a"}, ["--model", "openai:x/b"], "x/b"),
+    ],
+)
+def test_its_own_prompt_is_played_by_coworlds_gateway(host, run_player, variables, flags, model):
+    game = host()
+    game.join(0, scripted="honest")
+    with ModelServer('So: {"intent": "Take any"}') as gateway:
+        variables = variables | {"COWORLD_LLM_ENDPOINT": gateway.url}
+        run = run_player(game.seat_url(1), *flags, PLAYER_POLICY="llm:sheriff", **variables)
+    assert (run.code, game.replay()["policyNames"][1]) == (0, "sheriff")
+    assert orders(game.replay(), 1, "intent") == ["take_any"] * 4
+    asked = [(r.body["model"], r.headers["X-Coworld-Player-Slot"]) for r in gateway.requests]
+    assert asked == [(model, "1")] * 4
+
+
+def test_or_by_its_bedrock_sidecar(host, run_player):
+    game = host()
+    game.join(1, scripted="honest")
+    with ModelServer() as sidecar:
+        variables = {"AWS_ENDPOINT_URL_BEDROCK_RUNTIME": sidecar.url, "BEDROCK_MODEL": "a.b"}
+        assert run_player(game.seat_url(0), PLAYER_POLICY="llm:sheriff", **variables).code == 0
+    assert [request.path for request in sidecar.requests] == ["/model/a.b/invoke"] * 4
+
+
+def test_a_spent_budget_on_coworld_costs_the_moves_and_not_the_seat(host, run_player):
+    game = host()
+    game.join(1, scripted="honest")
+    headers = {"x-should-retry": "false", "X-Softmax-Llm-Error-Category": "spend_limit"}
+    with ModelServer(Status(429, headers=headers)) as gateway:
+        variables = {"COWORLD_LLM_ENDPOINT": gateway.url}
+        run = run_player(game.seat_url(0), PLAYER_POLICY="llm:sheriff", **variables)
+    assert (run.code, len(gateway.requests)) == (0, 1)
+    assert orders(game.replay(), 0, "failure") == ["gave_up"] * 4
+
+
+def test_its_own_server_outranks_coworlds(host, run_player):
+    game = host()
+    game.join(1, scripted="honest")
+    with ModelServer() as gateway, ModelServer() as own:
+        variables = {"PLAYER_POLICY": "llm:sheriff", "COWORLD_LLM_ENDPOINT": gateway.url}
+        assert run_player(game.seat_url(0), *own.flags(), **variables).code == 0
+    assert (len(gateway.requests), len(own.requests)) == (0, 4)
+
+
+def test_off_coworld_no_model_is_chosen_for_it(run_player, monkeypatch):
+    monkeypatch.delenv("AWS_ENDPOINT_URL_BEDROCK_RUNTIME")  # nothing is asked: there is no host
+    run = run_player("", PLAYER_POLICY="llm:sheriff")
+    assert run.code == 1 and "needs a model" in run.err
 
 
 def test_it_shows_a_rejection_and_a_failed_episode(fake_host, run_player):
