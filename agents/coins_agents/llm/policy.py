@@ -53,7 +53,8 @@ class PromptPolicy(Policy):
 
     def __post_init__(self) -> None:
         self._given_identity: str | None = None
-        self._set_up()
+        self._describe()
+        self._make_client()
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Assign a field, and make anew all that follows from it. A bad value changes nothing."""
@@ -62,14 +63,18 @@ class PromptPolicy(Policy):
             return
         changed = object.__new__(type(self))
         vars(changed).update(vars(self), **{name: value})
-        del changed._client
-        changed._set_up(None if name == "options" else read_framing(changed.framing))
+        del changed._client  # or each assignment below would come through here again
+        changed._describe(None if name == "options" else read_framing(changed.framing))
+        if name in ("strategy", "transcript"):  # the client goes on, with what it knows of failures
+            changed._client = self._client
+        else:
+            changed._make_client()
         if changed._behaviour() != self._behaviour():
             changed._given_identity = None  # it was a promise about the old behaviour
         vars(self).update(vars(changed))
 
-    def _set_up(self, framing: Framing | None = None) -> None:
-        """Check the fields, and derive from them the framing, the facts and the client."""
+    def _describe(self, framing: Framing | None = None) -> None:
+        """Check the fields, and derive from them the framing, the facts and the identity."""
         options = self.options
         if not isinstance(options, ModelOptions):
             raise CoinsError(f"options must be ModelOptions, not {type(options).__name__}.")
@@ -82,6 +87,10 @@ class PromptPolicy(Policy):
         self.facts = {"strategy": self.strategy, "model": options.model, **self.framing.facts()}
         self._play_settings = _play_settings(options, self.framing)
         self._function_token = _token_of(self.function)
+
+    def _make_client(self) -> None:
+        """Make the failure handler and the client, which connects now if that is wanted."""
+        options = self.options
         failures: FailureHandler = AlwaysFallBack() if self.hosted else StopOnBadSetup(options)
         self._failures = failures
         self._client = ModelClient(options, self.framing, self.function, self.headers, failures)
@@ -114,7 +123,8 @@ class PromptPolicy(Policy):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Restore a pickled policy. It connects when first asked, with this process's keys."""
         vars(self).update(state, connect=False)
-        self._set_up(self.framing)
+        self._describe(self.framing)
+        self._make_client()
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # it holds nothing of any game
