@@ -20,20 +20,25 @@ import pettingzoo
 from benchmarks.speed.timing import Work, race, show
 from benchmarks.speed.training import native, policies, recipes, sb3
 from coins_env import BatchEnv, parallel_env
+from coins_env.classic import BatchEnv as ClassicBatchEnv
 
 CORES = sorted(os.sched_getaffinity(0))
 
 
 def batch_work(rooms: int, steps: int, **options: Any) -> Work:
     """Return a function that steps a BatchEnv `steps` times, and returns the room-steps done."""
-    batch = BatchEnv(rooms, **options)
+    return stepping_work(BatchEnv(rooms, **options), steps, choices=5)
+
+
+def stepping_work(batch: BatchEnv | ClassicBatchEnv, steps: int, choices: int) -> Work:
+    """Return a function that plays `steps` steps of random actions in a batch of either game."""
     batch.reset(seed=0)
-    actions = np.random.default_rng(0).integers(0, 5, (steps, rooms, 2))
+    actions = np.random.default_rng(0).integers(0, choices, (steps, batch.rooms, 2))
 
     def run_round() -> int:
-        for intents in actions:
-            batch.step(intents)
-        return steps * rooms
+        for pairs in actions:
+            batch.step(pairs)
+        return steps * batch.rooms
 
     return run_round
 
@@ -96,6 +101,17 @@ def batch() -> None:
     show(race(contenders), "steps")
 
 
+def classic() -> None:
+    """Print the speed of the classic game beside that of JaxMARL's, at three sizes of batch."""
+    for rooms in (256, 1024, 4096):
+        ours = stepping_work(ClassicBatchEnv(rooms), 1_024_000 // rooms, choices=4)
+        contenders = {
+            f"The classic game's BatchEnv, {rooms} rooms": ours,
+            f"JaxMARL coin_game, {rooms} envs": jaxmarl_work(rooms, 102_400 // rooms),
+        }
+        show(race(contenders), "steps")
+
+
 def single() -> None:
     """Print the speed of `parallel_env` beside that of PettingZoo's rock-paper-scissors."""
     contenders = {
@@ -142,7 +158,7 @@ def startup() -> None:
 
 SECTIONS = {
     run.__name__: run
-    for run in (batch, single, threads, scaling, startup, policies, native, sb3, recipes)
+    for run in (batch, classic, single, threads, scaling, startup, policies, native, sb3, recipes)
 }
 
 if __name__ == "__main__":
