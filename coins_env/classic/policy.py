@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coins_env.classic.rules import check_actions
+from coins_env.policy import MEMORY_LIMIT
 from coins_env.policy import Policy as CoinsPolicy
 from coins_env.support.arrays import Floats, Ints
-from coins_env.support.errors import CoinsError
+from coins_env.support.errors import CoinsError, check_int
 
 
 class Policy(ABC):
@@ -53,6 +54,7 @@ def check_policy(policy: object, size: int) -> Policy:
         raise CoinsError(f"This takes a coins_env.classic.Policy, not {type(policy).__name__}.")
     if policy.size not in (None, size):
         raise CoinsError(f"{policy.name!r} plays a board of size {policy.size}, not {size}.")
+    check_int(f"The memory_size of {policy.name!r}", policy.memory_size, 0, MEMORY_LIMIT)
     return policy
 
 
@@ -67,6 +69,9 @@ def ask(
         actions = check_actions(answer[0], luck.shape)
         if np.shape(answer[1]) != memory.shape:
             raise CoinsError(f"Its memory must be {memory.shape}, not {np.shape(answer[1])}.")
+        remembered = np.array(answer[1], np.float32)
+        if not np.isfinite(remembered).all():
+            raise CoinsError("Its memory must be finite numbers.")
     except CoinsError as error:
         raise CoinsError(f"Policy {policy.name!r} gave a bad answer. {error}") from None
-    return actions.astype(np.int64), np.array(answer[1], np.float32)
+    return actions.astype(np.int64), remembered

@@ -176,6 +176,7 @@ def test_other_misuse_says_what_is_wrong():
         (np.zeros(2, int), "a pair"),
         ((np.full(2, 4), np.zeros((2, 4))), r"0\.\.3, not 4"),
         ((np.zeros(2, int), None), r"memory must be \(2, 4\)"),
+        ((np.zeros(2, int), np.full((2, 4), np.nan)), "finite"),
     ],
 )
 def test_a_bad_answer_names_the_policy(answer, message):
