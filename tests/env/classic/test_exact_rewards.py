@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -129,6 +130,13 @@ def test_the_chain_finds_the_leagues_table_in_both_seat_orders(pair):
 @pytest.mark.parametrize("pair", list(itertools.product(NAMES, repeat=2)), ids=" ".join)
 def test_the_kernel_and_the_scripts_agree_with_the_chain(pair):
     assert_agrees(pair, exact(*pair)[0], games=10_000)
+
+
+def test_the_manuals_table_is_the_chains():
+    page = (Path(__file__).parents[3] / "docs/classic.md").read_text().replace("−", "-")
+    for name in NAMES:
+        cells = [f"{exact(name, other)[0][0]:z.4f}" for other in NAMES]
+        assert f"| `{name}` | {' | '.join(cells)} |" in page
 
 
 def test_they_agree_on_a_board_of_even_size():
