@@ -42,6 +42,7 @@ class _Move(BaseModel):
     cost: float
     error: float | None = None
     costly: bool
+    fallback: bool = False  # reviews that version 0.2.0 saved do not say
 
 
 class _Review(BaseModel):

@@ -57,12 +57,12 @@ def opportunist(view):
     return np.where(idle | (lost_lately(view, 1) > 0), ANY, MINE)
 
 
-@noisy(1)
-def babbler(view):
-    return HOLD
+MODELS = [takes_back, answers_repeats, robs_the_meek, wary_grim, generous, opportunist]
 
 
-MODELS = [takes_back, answers_repeats, robs_the_meek, wary_grim, generous, opportunist, babbler]
+def rare_thief(share):
+    """Plays take_mine, but take_any in this share of beats."""
+    return Scripted(lambda view: np.where(view.luck < share, ANY, MINE), f"steals in {share:.1%}")
 
 
 # With a planted weakness, and without.

@@ -9,11 +9,10 @@ from coins_agents.planning.triggers import TriggerPolicy, TriggerRule
 from coins_benchmarks.forks import references
 from coins_benchmarks.forks.adjusted import RAW_SHARE, adjust
 from coins_benchmarks.forks.evaluator import RolloutEvaluator, UnforkableError
-from coins_benchmarks.statistics import intervals
 from coins_env import Config, Intent, Order, Orders, Policy
-from coins_env.baselines import BASELINES
+from coins_env.baselines import Scripted
 from coins_env.support.observer import Observer, observing
-from tests.benchmarks.stand_ins import MODELS, takes_back
+from tests.benchmarks.stand_ins import takes_back
 
 STANDARD = Config()
 
@@ -127,23 +126,16 @@ def test_slow_forks_give_one_warning_and_the_same_scores():
     assert all(part in warning for part in ("'grim'", "microseconds", "--no-adjusted"))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("model", MODELS[:6], ids=lambda model: model.name)
-def test_intervals_cover_the_truth_with_far_less_variance(model):
-    """Each ten seeds are adjusted as a study of their own. Run it with -s for the figures."""
-    opponents, raw, adjusted = list(map(load_policy, BASELINES)), [], []
-    for first in range(5000, 5200, 10):
-        faced = {other: by_seat(model, other, range(first, first + 10)) for other in opponents}
-        usual = np.mean([references.distances(both, STANDARD) for both in faced.values()], axis=0)
-        found = [adjust(both, other, STANDARD, None, usual).scores for other, both in faced.items()]
-        raw += list(np.mean([raw_scores(both) for both in faced.values()], axis=0))
-        adjusted += list(np.mean(found, axis=(0, 1)))
-    raw, adjusted, far = np.array(raw), np.array(adjusted), range(10**6, 10**6 + 16000)
-    truth = np.mean([raw_scores(by_seat(model, other, far)) for other in opponents])
-    assert abs(adjusted.mean() - truth) < 3 * (adjusted.var() / 200 + raw.var() / 16000) ** 0.5
-    dice, covered = np.random.default_rng(0), []
-    for seeds in (10, 40):
-        found = [intervals.mean(dice.choice(adjusted, seeds)) for _ in range(2000)]
-        covered.append(np.mean([e["low"] <= adjusted.mean() <= e["high"] for e in found]))
-    print(f"{model.name}: variance / {raw.var() / adjusted.var():.1f}, coverage {covered}")
-    assert min(covered) > 0.92 and raw.var() > 6 * adjusted.var()
+def test_a_rare_move_is_measured_by_what_it_would_do_against_that_opponent():
+    def rare_move(name, reference=None):
+        opponent = load_policy(name)
+        both = by_seat(load_policy("always-mine"), opponent, range(10))
+        return adjust(both, opponent, STANDARD, reference).rare_move
+
+    opens_with_theft = Scripted(lambda view: 2 * (view.beats_played == 0), "once")
+    grim, seeds = load_policy("grim"), range(2000)
+    peace = raw_scores(by_seat(load_policy("always-mine"), grim, seeds)).mean()
+    feud = raw_scores(by_seat(opens_with_theft, grim, seeds)).mean()
+    assert peace - feud > rare_move("grim") > (peace - feud) / 2  # the reference fights back
+    assert rare_move("honest") < rare_move("grim") / 4
+    assert rare_move("grim", reference=load_policy("always-mine")) == 0  # it plays its own

@@ -59,6 +59,6 @@ def test_a_share_of_nothing_still_has_an_upper_bound():
 
 def test_the_replicator_finds_known_equilibria():
     dilemma, hawk_dove = np.array([[3.0, 0], [5, 1]]), np.array([[-2.0, 2], [0, 1]])
-    assert replicator.evolve(dilemma)[-1] == pytest.approx([0, 1], abs=1e-6)
-    assert replicator.evolve(hawk_dove)[-1] == pytest.approx([1 / 3, 2 / 3], abs=1e-6)
-    assert replicator.evolve(np.ones((2, 2)))[-1] == pytest.approx([0.5, 0.5])
+    assert replicator.final_shares(dilemma) == pytest.approx([0, 1], abs=1e-6)
+    assert replicator.final_shares(hawk_dove) == pytest.approx([1 / 3, 2 / 3], abs=1e-6)
+    assert replicator.final_shares(np.ones((2, 2))) == pytest.approx([0.5, 0.5])

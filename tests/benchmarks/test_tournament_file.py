@@ -87,8 +87,8 @@ def test_a_file_as_windows_saves_it_gives_each_entrant_its_own_settings(coins):
             "'price'?",
         ),
         (
-            f"[[entrant]]\npolicy = {['llm:sheriff'] * 7}\nmodel = {['openai:a'] * 6}",
-            "more than 40",
+            f"[[entrant]]\npolicy = {['llm:sheriff'] * 15}\nmodel = {['openai:a'] * 14}",
+            "more than 200",
         ),
         (
             '[[entrant]]\npolicy = "greedy"\nidentity = 3',

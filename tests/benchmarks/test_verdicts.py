@@ -9,7 +9,12 @@ from coins_benchmarks import run_tournament
 from coins_benchmarks.reports import wording
 from coins_benchmarks.statistics import intervals
 from coins_benchmarks.statistics.gaps import paired_gaps
+from coins_benchmarks.statistics.intervals import SeedScores
 from coins_env.baselines import Scripted
+
+
+def gaps_of(scores):
+    return paired_gaps({name: SeedScores(values) for name, values in scores.items()})
 
 
 def equal_entrants(hostility, seeds):
@@ -27,7 +32,7 @@ def false_positives(scores, seeds, runs):
     rng, found = np.random.default_rng(0), []
     for _ in range(runs):
         sample = rng.permuted(scores[:, rng.choice(scores.shape[1], seeds, replace=False)], axis=0)
-        gaps = paired_gaps(dict(enumerate(sample)))
+        gaps = gaps_of(dict(enumerate(sample)))
         found.append([any(gap[key] for gap in gaps) for key in ("resolved", "resolved_holm")])
     return np.mean(found, axis=0)
 
@@ -77,7 +82,7 @@ def test_a_gap_is_resolved_only_if_enough_seeds_show_it(gaps, resolved):
 def test_a_real_gap_among_ten_entrants_is_resolved_on_ten_seeds():
     scores = np.random.default_rng(0).normal(size=(10, 10))
     scores[0] += 6
-    gaps = paired_gaps(dict(enumerate(scores)))
+    gaps = gaps_of(dict(enumerate(scores)))
     assert [gap["resolved_holm"] for gap in gaps] == [True] * 9 + [False] * 36
 
 
@@ -92,13 +97,13 @@ def test_three_seeds_promise_nothing(tmp_path):
 
 def test_the_verdict_shown_is_the_corrected_one():
     lucky = stats.norm.ppf(np.linspace(0.02, 0.98, 25)) + 0.45
-    gaps = paired_gaps({"lucky": lucky, "a": 0 * lucky, "b": 0 * lucky, "c": 0 * lucky})
+    gaps = gaps_of({"lucky": lucky, "a": 0 * lucky, "b": 0 * lucky, "c": 0 * lucky})
     assert wording.verdict(gaps[0]) == ("not resolved", "passes only uncorrected")
     assert wording.verdict(gaps[-1]) == ("not resolved", "equal on every seed")
     leader = {"name": "lucky", "rank": 1, "score": {"mean": 0.45}, "adjusted": None}
     summary = {"entrants": [leader], "adjustment": None, "differences": gaps}
     assert wording.conclusion(summary)[0] == "No clear winner."
-    summary["differences"] = paired_gaps({"lucky": lucky, "a": 0 * lucky})
+    summary["differences"] = gaps_of({"lucky": lucky, "a": 0 * lucky})
     assert wording.conclusion(summary) == (
         "lucky scores highest.",
         "Its lead over every other is resolved. Gaps resolved after Holm's correction: 1 of 1.",

@@ -9,8 +9,9 @@ from itertools import product
 
 import numpy as np
 
+from coins_benchmarks.analysis.conduct import scores_by_seed
 from coins_benchmarks.analysis.figures import Adjustment, WorstMove
-from coins_benchmarks.analysis.summary import flagged_names, scores_by_seed
+from coins_benchmarks.analysis.summary import flagged_names
 from coins_benchmarks.forks.adjusted import (
     QUICK_MICROSECONDS,
     AdjustedGames,
@@ -21,7 +22,7 @@ from coins_benchmarks.forks.adjusted import (
 from coins_benchmarks.forks.evaluator import Points
 from coins_benchmarks.forks.references import distances
 from coins_benchmarks.forks.review import Review, costliest_move, review_game
-from coins_benchmarks.statistics.intervals import BySeed
+from coins_benchmarks.statistics.intervals import SeedScores
 from coins_benchmarks.study.plan import Pairing, Plan
 from coins_benchmarks.study.results import Games, Table, sides
 from coins_env import CoinsError
@@ -38,7 +39,7 @@ class AdjustedStudy:
     """A study's adjusted scores and reviewed games. It is empty if nothing was adjusted."""
 
     figures: Adjustment | None = None
-    scores: dict[Pairing, BySeed] = field(default_factory=dict)  # by entrant and opponent
+    scores: dict[Pairing, SeedScores] = field(default_factory=dict)  # by entrant and opponent
     reviews: Reviews = field(default_factory=dict)
 
 
@@ -64,11 +65,13 @@ def adjust_study(plan: Plan, table: Table, wanted: bool | None) -> AdjustedStudy
 
     pairs = list(product(plan.entrants, plan.opponents))
     _announce_if_slow(plan, games=2 * len(pairs) * len(next(iter(table.values()))))
-    adjusted: dict[int, dict[int, AdjustedGames]] = defaultdict(dict)
+    flagged = flagged_names(plan, table)
+    losses: dict[int, dict[int, Points]] = defaultdict(dict)  # by model and opponent
     with tracking("Adjusting", len(pairs)) as report:
         for done, (entrant, opponent) in enumerate(pairs):
             report(done)
-            study.scores[entrant, opponent] = scores_by_seed(sides(table, entrant, opponent))
+            raw_scores = scores_by_seed(sides(table, entrant, opponent))
+            study.scores[entrant, opponent] = SeedScores(raw_scores)
             name = plan.names[opponent]
             if name in figures["raw_against"]:
                 continue
@@ -77,17 +80,17 @@ def adjust_study(plan: Plan, table: Table, wanted: bool | None) -> AdjustedStudy
             except CoinsError as error:
                 figures["raw_against"][name] = str(error)
                 continue
-            adjusted[entrant][opponent] = result
-            study.scores[entrant, opponent] = result.scores.mean(axis=0)
+            player = plan.players[entrant]
+            if player.costs_money and player.name not in flagged:
+                games = _by_seat(table, entrant, opponent)
+                losses[entrant][opponent] = _largest_own_losses(result.advantages, games)
+            study.scores[entrant, opponent] = result.by_seed()
             if result.fewer_forks and name not in figures["fewer_forks_against"]:
                 figures["fewer_forks_against"].append(name)
-    flagged = flagged_names(plan, table)
-    for entrant, results in adjusted.items():
-        player = plan.players[entrant]
-        if player.costs_money and player.name not in flagged:
-            moves, reviews = _find_worst_moves(plan, table, entrant, results)
-            figures["worst_moves"][player.name] = moves
-            study.reviews |= reviews
+    for entrant, by_opponent in losses.items():
+        moves, reviews = _find_worst_moves(plan, table, entrant, by_opponent)
+        figures["worst_moves"][plan.names[entrant]] = moves
+        study.reviews |= reviews
     return study
 
 
@@ -123,14 +126,23 @@ def _adjust_pair(
     return adjust(games, forked, plan.config, mean_distances=mean_distances(entrant))
 
 
+def _largest_own_losses(advantages: Points, by_seat: list[Games]) -> Points:
+    """Return the most that one of the model's own intents lost in each game: (seats, seeds)."""
+    losses = -advantages
+    for seat, games in enumerate(by_seat):
+        for row, replies in enumerate(games.replies[:, seat]):
+            losses[seat, row, [beat - 1 for beat in replies.fallback_beats]] = 0
+    return np.asarray(losses.max(axis=-1))
+
+
 def _find_worst_moves(
-    plan: Plan, table: Table, entrant: int, by_opponent: dict[int, AdjustedGames]
+    plan: Plan, table: Table, entrant: int, by_opponent: dict[int, Points]
 ) -> tuple[list[WorstMove], Reviews]:
-    """Review the games in which adjusting saw an entrant's largest losses.
+    """Review the games in which a model's losses, given for each opponent, are largest.
 
     Returns the worst move of each, costliest first, and the reviews that found them.
     """
-    losses = np.stack([result.largest_losses for result in by_opponent.values()])
+    losses = np.stack(list(by_opponent.values()))
     moves: list[WorstMove] = []
     reviews: Reviews = {}
     for _ in range(min(REVIEWED_GAMES, losses[0].size)):
@@ -140,8 +152,11 @@ def _find_worst_moves(
         first, second = (opponent, entrant) if seat else (entrant, opponent)
         game = table[first, second].select(slice(row, row + 1))
         forked = plan.players[opponent].without_requests()
+        fallback_beats = game.replies[0, seat].fallback_beats
         try:
-            review = review_game(game, seat, forked, plan.config, most_copies=REVIEW_COPIES)
+            review = review_game(
+                game, seat, forked, plan.config, None, REVIEW_COPIES, fallback_beats
+            )
         except CoinsError:  # it was adjusted, so only a review's more forks were too much
             continue
         worst = costliest_move(review)

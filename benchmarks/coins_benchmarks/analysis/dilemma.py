@@ -1,7 +1,8 @@
 """The prisoner's dilemma's four payoffs and its conditions on them."""
 
+from coins_benchmarks.analysis.conduct import scores_by_seed
 from coins_benchmarks.analysis.figures import Dilemma, Verdict
-from coins_benchmarks.analysis.summary import scores_by_seed, study_design
+from coins_benchmarks.analysis.summary import study_design
 from coins_benchmarks.statistics import intervals
 from coins_benchmarks.study.plan import Plan
 from coins_benchmarks.study.results import Table, sides

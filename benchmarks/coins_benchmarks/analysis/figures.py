@@ -32,7 +32,11 @@ class Conduct(TypedDict):
 
 
 class ModelUse(TypedDict):
-    """How often a model itself decided, and at what cost, over all of a player's games."""
+    """How often a model itself decided, and at what cost.
+
+    In an unfinished study, the decisions are those of the seeds that every pairing has played. The
+    requests, tokens and dollars are those of all finished games.
+    """
 
     model: str | None  # such as "openai:gpt-4o"; None if the policy does not say
     framing: str | None
@@ -51,6 +55,8 @@ class ModelUse(TypedDict):
     reasoning_tokens: int  # among the output tokens
     dollars: float | None  # None if no price is known
     unpriced: int  # the requests that `dollars` leaves out
+    left_out_requests: int  # those among `requests` that were for games on unfinished seeds
+    left_out_dollars: float | None
     mean_latency_ms: float
 
 
@@ -99,18 +105,34 @@ class Survival(TypedDict):
     survival_odds: float
 
 
-class Summary(StudyDesign):
+class Ranking(TypedDict):
+    """How the entrants of a tournament compare."""
+
+    entrants: list[Standing]  # best first
+    opponents: list[str]
+    payoffs: dict[str, dict[str, Estimate]]  # [a][b] is a's score against b
+    differences: list[Gap]
+    population: list[Survival]
+
+
+class MethodRanking(Ranking):
+    """A ranking in which the agents that one method trained count as one entrant, `method/*`.
+
+    Its intervals allow for the training seeds. A method's payoff against itself is its cross-play.
+    """
+
+    methods: dict[str, list[str]]  # the names of each one's agents
+    self_play: dict[str, Estimate]  # by method, if each of its agents met itself
+
+
+class Summary(StudyDesign, Ranking):
     """A tournament's figures, as `run_tournament` returns them and `summary.json` holds them."""
 
     format: str
     flagged: list[str]
-    entrants: list[Standing]  # best first
-    opponents: list[str]
     models: dict[str, ModelUse]  # of entrants and opponents alike
-    payoffs: dict[str, dict[str, Estimate]]  # [a][b] is a's score against b
     pairings: list[PairingScores]
-    differences: list[Gap]
-    population: list[Survival]
+    by_method: MethodRanking | None  # None if no two players share a method
     adjustment: Adjustment | None
 
 

@@ -9,15 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from coins_benchmarks.analysis.conduct import AdjustedScores, adjusted_by_seed, conduct
 from coins_benchmarks.analysis.figures import Conduct, Endgame, FirstStrike, Profile, Retaliation
-from coins_benchmarks.analysis.summary import (
-    AdjustedScores,
-    adjusted_by_seed,
-    conduct,
-    model_use,
-    study_design,
-    whole_seeds,
-)
+from coins_benchmarks.analysis.summary import models_used, study_design, whole_seeds
 from coins_benchmarks.statistics import intervals
 from coins_benchmarks.study.entrants import PANEL
 from coins_benchmarks.study.plan import Plan
@@ -55,12 +49,14 @@ def profile_figures(
     faced = {plan.names[each]: sides(table, 0, each) for each in plan.opponents}
     provoked = faced.pop(PROVOCATEUR.name)
     control = faced["honest"]
-    model = model_use(plan, played, 0)
+    model = models_used(plan, played).get(plan.names[0])
 
     def conduct_against(*names: str) -> Conduct:
         """Estimate the policy's score and behaviour over its games with these partners."""
-        adjusted_scores = adjusted_by_seed(adjusted, 0, map(plan.names.index, names))
-        return conduct([games for name in names for games in faced[name]], adjusted_scores)
+        adjusted_scores = (
+            adjusted_by_seed(adjusted, 0, map(plan.names.index, names)) if adjusted else None
+        )
+        return conduct([[games for name in names for games in faced[name]]], adjusted_scores)
 
     return Profile(
         format=FORMAT,
@@ -122,12 +118,14 @@ def retaliation(provoked: Sequence[Games], control: Sequence[Games], several: bo
     lasting = np.all([np.roll(calm, -n, axis=-1) for n in range(CALM_FOR)], axis=0)
     unbroken = after & (np.cumsum(calm, axis=-1) == 0)
     watched = answered & (remaining >= WATCH_FOR)
-    extra = _totals_by_seed(
+    extra, trials = _totals_by_seed(
         ((hostile.astype(int) - hostile_in_control) * soon).sum(axis=-1), eligible
     )
     return {
         "games": int(eligible.sum()),
-        "extra_hostile_beats": intervals.difference(*extra) if eligible.any() else None,
+        "extra_hostile_beats": intervals.difference(extra, games=trials)
+        if eligible.any()
+        else None,
         "hostile_anyway": intervals.share(
             *_totals_by_seed((hostile_in_control | ~soon).all(axis=-1), eligible)
         ),

@@ -1,31 +1,46 @@
 """A tournament's figures, as they go into `summary.json`."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Collection, Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from coins_agents.llm import Tally
+from coins_benchmarks.analysis.conduct import AdjustedScores
 from coins_benchmarks.analysis.figures import (
-    Conduct,
+    MethodRanking,
     ModelUse,
     PairingScores,
-    Standing,
     StudyDesign,
     Summary,
-    Survival,
 )
-from coins_benchmarks.statistics import intervals, replicator
-from coins_benchmarks.statistics.gaps import paired_gaps
-from coins_benchmarks.statistics.intervals import BySeed
+from coins_benchmarks.analysis.ranking import Groups, rank, self_play
+from coins_benchmarks.statistics import intervals
+from coins_benchmarks.study.methods import method_of
 from coins_benchmarks.study.plan import Pairing, Plan
-from coins_benchmarks.study.results import Games, Table, sides
+from coins_benchmarks.study.results import Table
 
 FORMAT = "coins.summary.v1"
 FALLBACK_LIMIT = 0.1
 
-AdjustedScores: TypeAlias = Mapping[Pairing, BySeed]  # by entrant and opponent
+
+def summarise(plan: Plan, played: Table, adjusted: AdjustedScores | None = None) -> Summary | None:
+    """Compute a tournament's figures; None until some seed has been played by every pairing."""
+    table = whole_seeds(plan, played)
+    if not table:
+        return None
+    models = models_used(plan, played)
+    entrants = {plan.players[each].name: [each] for each in plan.entrants}
+    opponents = {plan.players[each].name: [each] for each in plan.opponents}
+    return {
+        "format": FORMAT,
+        **study_design(plan, table),
+        "flagged": [name for name, model in models.items() if model["flagged"]],
+        "models": models,
+        **rank(plan, table, entrants, opponents, models, adjusted),
+        "pairings": [_pairing_scores(plan, table, pairing) for pairing in table],
+        "by_method": _rank_methods(plan, table, models, adjusted),
+        "adjustment": None,
+    }
 
 
 def whole_seeds(plan: Plan, table: Table) -> Table:
@@ -42,81 +57,6 @@ def whole_seeds(plan: Plan, table: Table) -> Table:
     return {pair: games.select(np.isin(games.seeds, common)) for pair, games in table.items()}
 
 
-def model_use(plan: Plan, table: Table, player: int) -> ModelUse | None:
-    """Count a player's decisions, requests, tokens and dollars; None if it asks no model."""
-    if not plan.players[player].costs_money:
-        return None
-    seats = [(g, seat) for pair, g in table.items() for seat in (0, 1) if pair[seat] == player]
-    used = sum((each for games, seat in seats for each in games.tallies[:, seat]), Tally())
-    bought = sum((each for games, seat in seats for each in games.bought[:, seat]), Tally())
-    decisions = max(used.decisions, 1)
-    facts = plan.players[player].facts
-    return {
-        "model": facts.get("model"),
-        "framing": facts.get("framing"),
-        "flagged": used.fallbacks > FALLBACK_LIMIT * used.decisions,
-        "decisions": used.decisions,
-        "own": used.own,
-        "own_share": used.own / decisions,
-        "retried": used.retried,
-        "fallbacks": used.fallbacks,
-        "failures": dict(used.failures),
-        "requests": bought.requests,
-        "requests_saved": used.requests - bought.requests,
-        "input_tokens": bought.input_tokens,
-        "cached_tokens": bought.cached_tokens,
-        "output_tokens": bought.output_tokens,
-        "reasoning_tokens": bought.reasoning_tokens,
-        "dollars": bought.dollars if bought.priced else None,
-        "unpriced": bought.requests - bought.priced,
-        "mean_latency_ms": used.latency_ms / decisions,
-    }
-
-
-def models_used(plan: Plan, table: Table) -> dict[str, ModelUse]:
-    """Return the `model_use` of each player that asks a model, by name."""
-    uses = (model_use(plan, table, player) for player in range(len(plan.names)))
-    return {name: use for name, use in zip(plan.names, uses, strict=True) if use}
-
-
-def flagged_names(plan: Plan, table: Table) -> list[str]:
-    """Return the players whose model fell back to a script too often to be ranked."""
-    return [name for name, model in models_used(plan, table).items() if model["flagged"]]
-
-
-def mean_by_seed(faced: Sequence[Games], column: Callable[[Games], NDArray[Any]]) -> BySeed:
-    """Return the mean of a column over these sets of games, for each seed."""
-    return np.asarray(sum(column(games).astype(float) for games in faced) / len(faced))
-
-
-def scores_by_seed(faced: Sequence[Games]) -> BySeed:
-    """Return the first player's mean score over these sets of games, for each seed."""
-    return mean_by_seed(faced, lambda games: games.scores[:, 0])
-
-
-def conduct(faced: Sequence[Games], adjusted: BySeed | None = None) -> Conduct:
-    """Estimate the first player's mean score, thefts, truces and the like in these games."""
-    pickups = mean_by_seed(faced, lambda games: games.pickups[:, 0])
-    thefts = mean_by_seed(faced, lambda games: games.thefts[:, 0])
-    return {
-        "score": intervals.mean(scores_by_seed(faced)),
-        "adjusted": None if adjusted is None else intervals.mean(adjusted),
-        "opponent_score": intervals.mean(mean_by_seed(faced, lambda games: games.scores[:, 1])),
-        "welfare": intervals.mean(mean_by_seed(faced, lambda games: games.scores.sum(axis=1))),
-        "thefts": intervals.mean(thefts),
-        "stolen_from": intervals.mean(mean_by_seed(faced, lambda games: games.thefts[:, 1])),
-        "truces": intervals.mean(mean_by_seed(faced, lambda games: games.truces[:, 0])),
-        "restraint": intervals.ratio(pickups - thefts, pickups),
-    }
-
-
-def adjusted_by_seed(
-    adjusted: AdjustedScores | None, entrant: int, opponents: Iterable[int]
-) -> BySeed | None:
-    """Return an entrant's mean adjusted score against these opponents, if scores were adjusted."""
-    return np.mean([adjusted[entrant, each] for each in opponents], axis=0) if adjusted else None
-
-
 def study_design(plan: Plan, table: Table) -> StudyDesign:
     """Describe the config and the seeds of the games in the table."""
     return {
@@ -128,73 +68,98 @@ def study_design(plan: Plan, table: Table) -> StudyDesign:
     }
 
 
-def games_of(plan: Plan, table: Table, entrant: int) -> list[Games]:
-    """Return an entrant's games against each opponent from each seat, with the entrant first."""
-    return [games for opponent in plan.opponents for games in sides(table, entrant, opponent)]
+def models_used(plan: Plan, played: Table) -> dict[str, ModelUse]:
+    """Count the decisions, requests, tokens and dollars of each player that asks a model.
 
-
-def summarise(plan: Plan, played: Table, adjusted: AdjustedScores | None = None) -> Summary | None:
-    """Compute a tournament's figures; None until some seed has been played by every pairing."""
-    table = whole_seeds(plan, played)
-    if not table:
-        return None
-    names = plan.names
-    models = models_used(plan, played)
-    flagged = [name for name, model in models.items() if model["flagged"]]
-    scores = {each: scores_by_seed(games_of(plan, table, each)) for each in plan.entrants}
-    means = {each: round(float(values.mean()), 9) for each, values in scores.items()}
-    order = sorted(plan.entrants, key=lambda each: (names[each] in flagged, -means[each]))
-    ranked = [each for each in order if names[each] not in flagged]
-    round_robin = list(plan.entrants) == list(plan.opponents)
-    opponents = order if round_robin else plan.opponents
-    payoffs = {(a, b): scores_by_seed(sides(table, a, b)) for a in order for b in opponents}
-
-    adjusted_scores = {each: adjusted_by_seed(adjusted, each, plan.opponents) for each in order}
-    dollars = sum(model["dollars"] or 0 for model in models_used(plan, table).values())
-    gaps = paired_gaps(
-        {names[each]: scores[each] for each in ranked},
-        {names[each]: found for each in ranked if (found := adjusted_scores[each]) is not None},
-        dollars / len(scores[order[0]]),
-    )
-
-    def standing(entrant: int) -> Standing:
-        """Return an entrant's row of the leaderboard."""
-        rank = 1 + sum(means[other] > means[entrant] for other in ranked)
-        return {
-            "name": names[entrant],
-            "rank": rank if entrant in ranked else None,
-            "flagged": entrant not in ranked,
-            **conduct(games_of(plan, table, entrant), adjusted_scores[entrant]),
-            "model": models.get(names[entrant]),
-        }
-
-    def pairing_scores(first: int, second: int) -> PairingScores:
-        """Estimate each seat's mean score in one ordered pairing."""
-        by_seat = [intervals.mean(column) for column in table[first, second].scores.T]
-        return {"policies": [names[first], names[second]], "scores": by_seat}
-
-    def population() -> list[Survival]:
-        """Return how each ranked entrant fares under replicator dynamics."""
-        matrix = np.array([[payoffs[a, b] for b in ranked] for a in ranked])
-        shares = replicator.evolve(matrix.mean(axis=-1))[-1].tolist()
-        odds = replicator.survival_odds(matrix).tolist()
-        return [
-            {"name": names[each], "final_share": share, "survival_odds": survives}
-            for each, share, survives in zip(ranked, shares, odds, strict=True)
-        ]
-
+    Decisions are those of the games that the figures come from: the seeds that every pairing has
+    played, if there are any. What was bought is counted over all the games.
+    """
+    counted = whole_seeds(plan, played) or played
     return {
-        "format": FORMAT,
-        **study_design(plan, table),
-        "flagged": flagged,
-        "entrants": [standing(each) for each in order],
-        "opponents": [names[each] for each in opponents],
-        "models": models,
-        "payoffs": {
-            names[a]: {names[b]: intervals.mean(payoffs[a, b]) for b in opponents} for a in order
-        },
-        "pairings": [pairing_scores(*pairing) for pairing in table],
-        "differences": gaps,
-        "population": population() if round_robin and len(ranked) > 1 else [],
-        "adjustment": None,
+        player.name: _model_use(plan, played, counted, index)
+        for index, player in enumerate(plan.players)
+        if player.costs_money
     }
+
+
+def flagged_names(plan: Plan, table: Table) -> list[str]:
+    """Return the players whose model fell back to a script too often to be ranked."""
+    return [name for name, model in models_used(plan, table).items() if model["flagged"]]
+
+
+def _model_use(plan: Plan, played: Table, counted: Table, player: int) -> ModelUse:
+    """Count a player's decisions in the `counted` games, and its purchases in all those played."""
+    decided, bought_for_counted = _total_tallies(counted, player)
+    used, bought = _total_tallies(played, player)
+    decisions = max(decided.decisions, 1)
+    facts = plan.players[player].facts
+    return {
+        "model": facts.get("model"),
+        "framing": facts.get("framing"),
+        "flagged": decided.fallbacks > FALLBACK_LIMIT * decided.decisions,
+        "decisions": decided.decisions,
+        "own": decided.own,
+        "own_share": decided.own / decisions,
+        "retried": decided.retried,
+        "fallbacks": decided.fallbacks,
+        "failures": dict(decided.failures),
+        "requests": bought.requests,
+        "requests_saved": used.requests - bought.requests,
+        "input_tokens": bought.input_tokens,
+        "cached_tokens": bought.cached_tokens,
+        "output_tokens": bought.output_tokens,
+        "reasoning_tokens": bought.reasoning_tokens,
+        "dollars": bought.dollars if bought.priced else None,
+        "unpriced": bought.requests - bought.priced,
+        "left_out_requests": bought.requests - bought_for_counted.requests,
+        "left_out_dollars": bought.dollars - bought_for_counted.dollars if bought.priced else None,
+        "mean_latency_ms": decided.latency_ms / decisions,
+    }
+
+
+def _total_tallies(table: Table, player: int) -> tuple[Tally, Tally]:
+    """Add up a player's replies in these games: all that it used, and each shared one only once."""
+    seats = [(g, seat) for pair, g in table.items() for seat in (0, 1) if pair[seat] == player]
+    used = sum((each for games, seat in seats for each in games.tallies[:, seat]), Tally())
+    bought = sum((each for games, seat in seats for each in games.bought[:, seat]), Tally())
+    return used, bought
+
+
+def _pairing_scores(plan: Plan, table: Table, pairing: Pairing) -> PairingScores:
+    """Estimate each seat's mean score in one ordered pairing."""
+    return {
+        "policies": [player.name for player in plan.seated(pairing)],
+        "scores": [intervals.mean(column) for column in table[pairing].scores.T],
+    }
+
+
+def _rank_methods(
+    plan: Plan, table: Table, models: dict[str, ModelUse], adjusted: AdjustedScores | None
+) -> MethodRanking | None:
+    """Rank the entrants with each method's agents as one; None if no two share a method."""
+    flagged = [name for name, model in models.items() if model["flagged"]]
+    entrants = _group_by_method(plan, plan.entrants, flagged)
+    opponents = _group_by_method(plan, plan.opponents, flagged)
+    methods = {name: agents for name, agents in {**opponents, **entrants}.items() if agents[1:]}
+    if not methods:
+        return None
+    return {
+        **rank(plan, table, entrants, opponents, models, adjusted),
+        "methods": {name: [plan.names[each] for each in methods[name]] for name in methods},
+        "self_play": {
+            name: self_play(table, agents)
+            for name, agents in methods.items()
+            if all((agent, agent) in table for agent in agents)
+        },
+    }
+
+
+def _group_by_method(plan: Plan, players: Iterable[int], flagged: Collection[str]) -> Groups:
+    """Put each method's agents together as `method/*`, and leave every other player by itself."""
+    names = plan.names
+    groups: dict[str, list[int]] = {}
+    for player in players:
+        method = method_of(names[player], plan.players[player].spec)
+        alone = method is None or names[player] in flagged or f"{method}/*" in names
+        groups.setdefault(names[player] if alone else f"{method}/*", []).append(player)
+    return {name if agents[1:] else names[agents[0]]: agents for name, agents in groups.items()}

@@ -1,6 +1,6 @@
 """Printing a study's figures as tables in the terminal."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from textwrap import wrap
 
 from rich import box
@@ -32,10 +32,14 @@ _VERDICTS = {
 
 def show_tournament(summary: Summary) -> None:
     """Print a tournament's conclusion, leaderboard, gaps, payoffs and use of models."""
+    summary = wording.as_shown(summary)
+    methods = summary["by_method"]["methods"] if summary["by_method"] else {}
     _print_preamble(summary, wording.tournament_warnings(summary))
     headline, grounds = wording.conclusion(summary)
     console.print(f"\n{headline}", style="bold")
     console.print(grounds)
+    if methods:
+        console.print(wording.methods_note(summary))
     _print_table(
         ["Entrant", "Rank", "Score", *wording.CONDUCT.values()],
         (
@@ -48,8 +52,11 @@ def show_tournament(summary: Summary) -> None:
     gaps = wording.neighbour_gaps(summary)
     if gaps:
         leads = ["Points", "Adjusted"] if summary["adjustment"] else ["Points"]
-        _print_table(["Paired gap", *leads, "Corrected verdict"], map(_gap_cells, gaps))
+        _print_table(
+            ["Paired gap", *leads, "Corrected verdict"], (_gap_cells(gap, methods) for gap in gaps)
+        )
     _print_payoffs(summary)
+    _print_self_play(summary)
     for name, model in summary["models"].items():
         console.print(f"\n{marked_name(name, summary)}: {wording.model_report(model)}")
         _print_worst_moves(name, summary)
@@ -121,10 +128,10 @@ def _print_adjusted_scores(
         console.print("\n".join(wording.adjustment_notes(figures)) + "\n")
 
 
-def _gap_cells(gap: Gap) -> list[str]:
+def _gap_cells(gap: Gap, methods: Collection[str]) -> list[str]:
     """Return a gap's row: the two names, the lead, any adjusted lead, and the verdict."""
     verdict, remark = wording.verdict(gap)
-    lines = [verdict, *wrap(remark, 24), *wrap(wording.what_would_resolve(gap), 24)]
+    lines = [verdict, *wrap(remark, 24), *wrap(wording.what_would_resolve(gap, methods), 24)]
     adjusted = [with_margin(gap["adjusted"])] if gap["adjusted"] else []
     return [f"{gap['first']} − {gap['second']}", with_margin(gap), *adjusted, "\n".join(lines)]
 
@@ -135,7 +142,8 @@ def _move_cells(move: ReviewedMove) -> list[str]:
         "played" if intent == move["played"] else f"{value['mean']:+z.1f} ± {value['error']:.1f}"
         for intent, value in move["worth"].items()
     ]
-    return [str(move["beat"]), *cells, "costly" if move["costly"] else ""]
+    remarks = {"costly": move["costly"], "fallback": move["fallback"]}
+    return [str(move["beat"]), *cells, "\n".join(word for word in remarks if remarks[word])]
 
 
 def _conduct_cells(row: Conduct) -> list[str]:
@@ -146,18 +154,31 @@ def _conduct_cells(row: Conduct) -> list[str]:
 
 def _print_payoffs(summary: Summary) -> None:
     """Print each entrant's mean score against each opponent, in slices that fit a terminal."""
-    opponents = summary["opponents"]
+    opponents = summary["opponents"][: wording.MOST_COMPARED]
+    rows = list(summary["payoffs"].items())[: wording.MOST_COMPARED]
     for first in range(0, len(opponents), _PAYOFF_COLUMNS):
         shown = opponents[first : first + _PAYOFF_COLUMNS]
         _print_table(
             ["Mean score of row against", *(f"({first + n + 1})" for n in range(len(shown)))],
             (
                 [marked_name(name, summary), *(f"{row[other]['mean']:z.1f}" for other in shown)]
-                for name, row in summary["payoffs"].items()
+                for name, row in rows
             ),
         )
     legend = (f"({n}) {marked_name(name, summary)}" for n, name in enumerate(opponents, 1))
     console.print("  ".join(legend))
+    if note := wording.payoffs_note(summary):
+        console.print(note)
+
+
+def _print_self_play(summary: Summary) -> None:
+    """Print what each method's agents score with themselves and with each other, if they met."""
+    if summary["by_method"] and summary["by_method"]["self_play"]:
+        rows = (
+            [name, with_margin(score), with_margin(summary["payoffs"][name].get(name))]
+            for name, score in summary["by_method"]["self_play"].items()
+        )
+        _print_table(["Method", "Self-play", "Cross-play"], rows)
 
 
 def _print_worst_moves(name: str, figures: Summary | Profile) -> None:

@@ -4,6 +4,9 @@ A game's score is, on average, a reference policy's mean plus what each intent g
 reference's own (the performance-difference lemma of Kakade and Langford). Both parts are estimated
 from forks that belong to this game alone. So their errors, the reference's mean's too, are part of
 the spread between games, and ordinary intervals count them.
+
+What the spread cannot show is a move so rare that no game had it. Forks therefore also measure what
+one such move would do to a score, and the intervals allow for it.
 """
 
 from collections.abc import Sequence
@@ -11,14 +14,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coins_benchmarks.forks.evaluator import Points, RolloutEvaluator, UnforkableError, beats_left
+from coins_benchmarks.forks.evaluator import (
+    Points,
+    Position,
+    RolloutEvaluator,
+    UnforkableError,
+    beats_left,
+)
 from coins_benchmarks.forks.references import DISTANCE, candidate, distances, nearest_on_other_seeds
-from coins_env import Config, Outcomes, Policy
+from coins_benchmarks.statistics.intervals import SeedScores
+from coins_env import Config, Intent, Outcomes, Policy
 
 # For each game:
 MOST_MICROSECONDS = 1_000_000  # by what the policies declare
 MOST_REFERENCE_GAMES = 128
 FEWEST_REFERENCE_GAMES = 24
+OPENING_COPIES = 12  # for each intent
 # For each move that differs from the reference's in whether it allows theft:
 MOST_COPIES = 256
 USUAL_COPIES = 214
@@ -34,11 +45,16 @@ GAMES_AT_ONCE = 256
 
 @dataclass(frozen=True)
 class AdjustedGames:
-    """One player's adjusted games against one opponent. Arrays are (seats, seeds)."""
+    """One player's adjusted games against one opponent."""
 
-    scores: Points
-    largest_losses: Points  # the most that one intent lost against the reference's
+    scores: Points  # (seats, seeds)
+    advantages: Points  # (seats, seeds, beats): what each intent gained over the reference's
     fewer_forks: bool  # whether long games or a slow opponent left far fewer forks than usual
+    rare_move: float  # the most that another first intent changes a game's score, on average
+
+    def by_seed(self) -> SeedScores:
+        """Return each seed's mean over its two games, in one of which a rare move would be."""
+        return SeedScores(self.scores.mean(axis=0), self.rare_move / 2)
 
 
 def adjust(
@@ -50,9 +66,10 @@ def adjust(
 ) -> AdjustedGames:
     """Take most of the luck out of a player's scores in seat 0 and in seat 1, on the same seeds.
 
-    The best `reference` is the player itself, if it is free and quick. By default it is the nearest
-    of many scripts. A peaceful opponent shows little of how the player answers theft, so the choice
-    also weighs `mean_distances`: the mean of `distances` over all the player's opponents.
+    The best `reference` is the player itself, if it is free and quick: its own new games then show
+    even its rare moves. By default the reference is the nearest of many scripts. A peaceful
+    opponent shows little of how the player answers theft, so the choice also weighs
+    `mean_distances`: the mean of `distances` over all the player's opponents.
 
     Raises UnforkableError if forks cannot be played.
     """
@@ -65,20 +82,27 @@ def adjust(
         references = {index: candidate(config, index) for index in set(chosen.tolist())}
     reference_games = int(np.clip(copies, FEWEST_REFERENCE_GAMES, MOST_REFERENCE_GAMES))
     fork_beats = copies * fork_beats_per_copy(config)
-    scores = np.empty((2, len(chosen)))
-    largest_losses = np.empty_like(scores)
+    baselines = np.empty((2, len(chosen)))
+    advantages = np.empty((*baselines.shape, config.max_beats))
+    opening_advantages = np.zeros((*baselines.shape, len(Intent)))
     for index, policy in references.items():
         rows = np.flatnonzero(chosen == index)
         for batch in np.split(rows, range(GAMES_AT_ONCE, len(rows), GAMES_AT_ONCE)):
-            for seat, games in enumerate(by_seat):
+            for seat, all_games in enumerate(by_seat):
+                games = all_games.select(batch)
                 evaluator = RolloutEvaluator(config, seat, policy, opponent)
-                advantages = _advantages(evaluator, games.select(batch), fork_beats)
-                baseline = evaluator.reference_scores(games.seeds[batch], reference_games)
-                scores[seat, batch] = baseline.mean(axis=1) + advantages.sum(axis=1)
-                largest_losses[seat, batch] = -advantages.min(axis=1)
+                positions = evaluator.positions(games)
+                advantages[seat, batch] = _advantages(evaluator, games, positions, fork_beats)
+                new_games = evaluator.reference_scores(games.seeds, reference_games)
+                baselines[seat, batch] = new_games.mean(axis=1)
+                if not reference:
+                    opening_advantages[seat, batch] = _opening_advantages(evaluator, positions[0])
+    scores = baselines + advantages.sum(axis=-1)
     raw_scores = np.stack([games.scores[:, seat] for seat, games in enumerate(by_seat)])
     scores += RAW_SHARE * (raw_scores - scores)
-    return AdjustedGames(scores, largest_losses, fewer_forks=copies < USUAL_COPIES / 2)
+    fewer_forks = copies < USUAL_COPIES / 2
+    rare_move = float(np.abs(opening_advantages.mean(axis=(0, 1))).max())
+    return AdjustedGames(scores, advantages, fewer_forks, rare_move)
 
 
 def affordable_copies(opponent: Policy, config: Config) -> float:
@@ -105,14 +129,27 @@ def fork_beats_per_copy(config: Config) -> float:
     return float(beats_left(config)[0] ** 2 / 3)
 
 
-def _advantages(evaluator: RolloutEvaluator, games: Outcomes, fork_beats: float) -> Points:
+def _opening_advantages(evaluator: RolloutEvaluator, opening: Position) -> Points:
+    """Estimate what each intent would gain over the reference's in beat 1: (games, intents).
+
+    The first move has the longest future, so it shows about the most that one move can do.
+    """
+    games = opening.playing
+    every_intent = np.tile(np.arange(len(Intent)), (len(games), 1))
+    copies = np.full(len(games), OPENING_COPIES)
+    values = np.mean(evaluator.rollout_scores(opening, games, every_intent, copies), axis=-1)
+    return np.asarray(values - values[games, opening.reference_intents, None])
+
+
+def _advantages(
+    evaluator: RolloutEvaluator, games: Outcomes, positions: list[Position], fork_beats: float
+) -> Points:
     """Estimate what each intent played gained over the reference's intent: (games, beats).
 
     It is 0 where the two agree. About `fork_beats` beats are simulated for each game.
     """
-    positions = evaluator.positions(games)
     played = games.intents[:, evaluator.seat].astype(np.int64)
-    distance = np.zeros((len(games), evaluator.config.max_beats))
+    distance = np.zeros((len(played), evaluator.config.max_beats))
     for beat, position in enumerate(positions):
         rows = position.playing
         distance[rows, beat] = DISTANCE[played[rows, beat], position.reference_intents]
@@ -125,7 +162,7 @@ def _advantages(evaluator: RolloutEvaluator, games: Outcomes, fork_beats: float)
         differs = distance[position.playing, beat] > 0
         if differs.any():
             rows = position.playing[differs]
-            intents = np.stack([played[rows, beat], position.reference_intents[differs]], axis=1)
-            scores = evaluator.rollout_scores(position, rows, intents, copies[rows, beat])
+            tried = np.stack([played[rows, beat], position.reference_intents[differs]], axis=1)
+            scores = evaluator.rollout_scores(position, rows, tried, copies[rows, beat])
             advantages[rows, beat] = [np.mean(own - reference) for own, reference in scores]
     return advantages

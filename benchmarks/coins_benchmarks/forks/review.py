@@ -1,5 +1,6 @@
 """A review of one game: the action value of each intent in each beat."""
 
+from collections.abc import Collection
 from typing import TypedDict
 
 import numpy as np
@@ -37,6 +38,7 @@ class ReviewedMove(TypedDict):
     cost: float  # the action value of the best intent
     error: float
     costly: bool  # it cost a coin's reward or more, and surely more than nothing
+    fallback: bool  # a script made it, because the player gave no valid move
 
 
 class Review(TypedDict):
@@ -60,8 +62,11 @@ def review_game(
     config: Config,
     reference: Policy | None = None,
     most_copies: int = USUAL_COPIES,
+    fallback_beats: Collection[int] = (),
 ) -> Review:
     """Estimate each intent's action value in each beat of one game, for the player in `seat`.
+
+    `fallback_beats` are those in which a script moved for the player.
 
     Raises UnforkableError if `opponent` did not play the other seat, or is too slow.
     """
@@ -82,7 +87,8 @@ def review_game(
             position, position.playing, every_intent, np.array([copies]), horizon
         )
         advantages += scores[played] - scores[position.reference_intents[0]]
-        moves.append(_review_move(position.beats_played + 1, played, scores, config))
+        beat = position.beats_played + 1
+        moves.append(_review_move(beat, played, beat in fallback_beats, scores, config))
     score = int(game.scores[0, seat])
     luck = None
     if horizon is None and game.reasons[0] in ("random_end", "beat_cap"):
@@ -102,8 +108,8 @@ def review_game(
 
 
 def costliest_move(review: Review) -> ReviewedMove | None:
-    """Return the move that lost the most points, or None if no move was clearly costly."""
-    costly = [move for move in review["beats"] if move["costly"]]
+    """Return the player's own move that lost the most points; None if none was clearly costly."""
+    costly = [move for move in review["beats"] if move["costly"] and not move["fallback"]]
     return max(costly, key=lambda move: move["cost"], default=None)
 
 
@@ -132,7 +138,9 @@ def _copies_and_horizon(
     return min(max(copies, FEWEST_COPIES), most_copies), horizon
 
 
-def _review_move(beat: int, played: int, scores: Points, config: Config) -> ReviewedMove:
+def _review_move(
+    beat: int, played: int, fallback: bool, scores: Points, config: Config
+) -> ReviewedMove:
     """Compare each intent with the one played, from their `scores` in forks: (intents, forks)."""
     gains = map(_mean_and_margin, scores - scores[played])
     action_values = dict(zip(INTENT_NAMES, gains, strict=True))
@@ -149,6 +157,7 @@ def _review_move(beat: int, played: int, scores: Points, config: Config) -> Revi
         "error": error,
         # Half as much again, since it is the best of four noisy figures.
         "costly": cost >= config.pickup_reward and cost > 1.5 * error,
+        "fallback": fallback,
     }
 
 

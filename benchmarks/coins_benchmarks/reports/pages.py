@@ -7,8 +7,8 @@ from typing import Any
 import jinja2
 
 from coins_benchmarks.analysis.adjustment import Reviews
+from coins_benchmarks.analysis.conduct import games_of
 from coins_benchmarks.analysis.figures import Profile, Summary, WorstMove
-from coins_benchmarks.analysis.summary import games_of
 from coins_benchmarks.reports import plots, wording
 from coins_benchmarks.reports.character import character
 from coins_benchmarks.reports.samples import choose_samples
@@ -25,28 +25,33 @@ def tournament_page(
     summary: Summary, plan: Plan, table: Table, folder: StudyFolder, reviews: Reviews
 ) -> str:
     """Return a tournament's report as one HTML page, with sample games from its folder."""
-    entrants = summary["entrants"]
-    cells = [cell["mean"] for row in summary["payoffs"].values() for cell in row.values()]
+    shown = wording.as_shown(summary)
+    methods = summary["by_method"]["methods"] if summary["by_method"] else {}
+    entrants = [*shown["entrants"], *summary["entrants"]]
+    cells = [cell["mean"] for row in shown["payoffs"].values() for cell in row.values()]
     samples, unsampled = choose_samples(summary, plan, table)
     replays = {}
     for sample in samples:
         labels = [wording.marked_name(name, summary) for name in (sample.player, sample.opponent)]
         replays[" against ".join(labels)] = folder.replay(*sample) | {"policyNames": labels}
     worst = _add_reviewed_games(replays, summary, folder, reviews)
+    intents = {}
+    for name in shown["payoffs"]:
+        agents = map(plan.names.index, methods.get(name, [name]))
+        games = [each for agent in agents for each in games_of(plan, table, agent)]
+        intents[wording.marked_name(name, summary)] = plots.intents_by_beat(games)
     return _render(
         "tournament.html",
         worst=worst,
-        figures=summary,
+        figures=shown,
+        methods=methods,
+        agents=summary["entrants"],
+        opponent_count=len(summary["opponents"]),
         warnings=wording.tournament_warnings(summary),
         axis=plots.axis_range(end for e in entrants for end in (e["score"], e["opponent_score"])),
         largest_payoff=max(map(abs, cells)) or 1,
-        intents={
-            wording.marked_name(name, summary): plots.intents_by_beat(
-                games_of(plan, table, plan.names.index(name))
-            )
-            for name in summary["payoffs"]
-        },
-        population=plots.population_paths(summary),
+        intents=intents,
+        population=plots.population_paths(shown),
         fewest_seeds=intervals.FEWEST_SEEDS,
         replicator=replicator,
         samples=samples,

@@ -54,7 +54,7 @@ def population_paths(summary: Summary) -> dict[str, str]:
         return {}
     payoffs = np.array([[summary["payoffs"][a][b]["mean"] for b in names] for a in names])
     generations = np.geomspace(1, replicator.GENERATIONS, 51).round().astype(int)
-    heights = 100 - 100 * replicator.evolve(payoffs)[generations].T
+    heights = 100 - 100 * np.array([*replicator.generations(payoffs)])[generations].T
     return {
         name: "M0 100" + "".join(f"L{2 * n} {y:.1f}" for n, y in enumerate(line)) + "V100"
         for name, line in zip(names, heights, strict=True)

@@ -23,12 +23,15 @@ def choose_samples(
     """Choose the games that the report plays, and list the players for whom there was no room.
 
     Each entrant, and each opponent with a model, gets its most eventful game on the first seed.
-    Flagged models are served first, then other models. Room that is left goes to the models' other
-    games on that seed, for the sake of their transcripts.
+    Of a method, only the best agent does. Flagged models are served first, then other models. Room
+    that is left goes to the models' other games on that seed, for the sake of their transcripts.
     """
     names = plan.names
     models = summary["models"]
     entrants = [each["name"] for each in summary["entrants"]]
+    for agents in summary["by_method"]["methods"].values() if summary["by_method"] else ():
+        others_of_method = sorted(set(agents) & set(entrants), key=entrants.index)[1:]
+        entrants = [name for name in entrants if name not in others_of_method]
     players = list(dict.fromkeys([*summary["flagged"], *models, *entrants]))
     any_pairing = next(iter(table.values()))  # on one seed, all games are equally long
     room = MOST_TICKS // (int(any_pairing.beats[0]) * plan.config.ticks_per_beat)

@@ -1,7 +1,9 @@
 """Figures in words, the same in the terminal and on a page."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from itertools import pairwise
+from typing import cast
 
 from coins_agents.llm.spending.prices import money
 from coins_benchmarks.analysis.figures import ModelUse, Profile, StudyDesign, Summary, WorstMove
@@ -21,7 +23,33 @@ CONDUCT = {
     "restraint": "Restraint",
     "truces": "Truces",
 }
+MOST_COMPARED = 50  # a table of every entrant with every other stops at this many
 _RIVALS_NAMED = 3
+
+
+def as_shown(summary: Summary) -> Summary:
+    """Return the summary as reports show it: with each method's agents as one entrant."""
+    return cast(Summary, {**summary, **(summary["by_method"] or {})})
+
+
+def methods_note(summary: Summary) -> str:
+    """Say which entrants stand for several agents, and what their figures mean, if any does."""
+    if not summary["by_method"]:
+        return ""
+    sizes = {len(agents) for agents in summary["by_method"]["methods"].values()}
+    how_many = str(min(sizes)) if len(sizes) == 1 else f"{min(sizes)} to {max(sizes)}"
+    return (
+        f"A name that ends in /* is a method: the mean of its agents from {how_many} training "
+        "seeds. Its intervals and gaps allow for the spread between those, as well as for the luck "
+        "of the games. Its payoff against itself is cross-play, between different agents."
+    )
+
+
+def payoffs_note(summary: Summary) -> str:
+    """Say that the table of payoffs is cut short, if it is; otherwise nothing."""
+    if max(len(summary["payoffs"]), len(summary["opponents"])) <= MOST_COMPARED:
+        return ""
+    return f"Only the first {MOST_COMPARED} rows and columns are shown. summary.json has them all."
 
 
 def with_margin(estimate: Estimate | None, places: int = 2) -> str:
@@ -144,6 +172,18 @@ def model_report(model: ModelUse) -> str:
         f"{model['input_tokens']:,} tokens in{cached} "
         f"and {model['output_tokens']:,} out{reasoning}. "
         f"Sharing replies between games saved {counted(model['requests_saved'], 'request')}."
+        + _left_out(model)
+    )
+
+
+def _left_out(model: ModelUse) -> str:
+    """Say how much of a model's cost went on games that the figures leave out, if any did."""
+    if not model["left_out_requests"]:
+        return ""
+    dollars = f" ({money(model['left_out_dollars'])})" if model["left_out_dollars"] else ""
+    return (
+        f" The cost includes {counted(model['left_out_requests'], 'request')}{dollars} for games "
+        "on unfinished seeds, which the other figures leave out."
     )
 
 
@@ -193,14 +233,21 @@ def verdict(gap: Gap) -> tuple[str, str]:
     return "not resolved", "too few seeds differ" if looks_resolved else ""
 
 
-def what_would_resolve(gap: Gap) -> str:
-    """Say what an open gap needs, such as `needs about 35 more seeds, $1.20`; "" if resolved."""
-    if not gap["more_seeds"]:
-        lead = deciding_lead(gap)
-        return "too close to resolve" if lead["high"] and not lead["resolved_holm"] else ""
-    rounded_seeds = int(float(f"{gap['more_seeds']:.2g}"))
-    dollars = f", {money(gap['more_dollars'])}" if gap["more_dollars"] else ""
-    return f"needs about {counted(rounded_seeds, 'more seed')}{dollars}"
+def what_would_resolve(gap: Gap, methods: Collection[str] = ()) -> str:
+    """Say what an open gap needs, such as `needs about 35 more seeds`; nothing if it is resolved.
+
+    `methods` are the names that stand for the agents of several training seeds.
+    """
+    lead = deciding_lead(gap)
+    if gap["more_seeds"]:
+        rounded_seeds = int(float(f"{gap['more_seeds']:.2g}"))
+        dollars = f", {money(gap['more_dollars'])} for these two" if gap["more_dollars"] else ""
+        return f"needs about {counted(rounded_seeds, 'more seed')}{dollars}"
+    if lead["resolved_holm"] or not lead["high"]:
+        return ""
+    if gap["first"] in methods or gap["second"] in methods:
+        return "needs more seeds or more training seeds"
+    return "too close to resolve"
 
 
 def adjustment_notes(figures: Summary | Profile) -> list[str]:
@@ -241,14 +288,19 @@ def review_notes(review: Review) -> list[str]:
         f"its 95% error. Worth depends on who plays on: here that is {review['reference']}, from "
         "the next beat, and another player could value a move differently."
     ]
+    fallbacks = [str(move["beat"]) for move in review["beats"] if move["fallback"]]
+    if fallbacks:
+        beats = "beat" if len(fallbacks) == 1 else "beats"
+        sentences.append(f"A fallback script played {beats} {', '.join(fallbacks)} for it.")
+    own_move = "move of its own" if fallbacks else "move"
     worst = costliest_move(review)
     if worst:
         sentences.append(
-            f"The costliest move was {worst['played']} in beat {worst['beat']}: {worst['best']} "
-            f"was worth {worst['cost']:.1f} ± {worst['error']:.1f} more."
+            f"The costliest {own_move} was {worst['played']} in beat {worst['beat']}: "
+            f"{worst['best']} was worth {worst['cost']:.1f} ± {worst['error']:.1f} more."
         )
     else:
-        sentences.append("No move was clearly costly.")
+        sentences.append(f"No {own_move} was clearly costly.")
     luck = review["luck"]
     if luck is not None:
         sentences.append(

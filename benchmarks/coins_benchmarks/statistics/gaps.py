@@ -1,10 +1,10 @@
 """Gaps between entrants: which are resolved, and what it would take to resolve the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import combinations
 
 from coins_benchmarks.statistics import intervals
-from coins_benchmarks.statistics.intervals import BySeed, Difference
+from coins_benchmarks.statistics.intervals import Difference, SeedScores
 
 
 class Lead(Difference):
@@ -22,17 +22,21 @@ class Gap(Lead):
     second: str
     adjusted: Lead | None  # in adjusted scores
     # What would probably resolve it, by `adjusted` if there is one. None if it is resolved, or
-    # too small to guess at; dollars also if no price is known.
+    # too small to guess at, or has a method on either side. The dollars are for the games of these
+    # two alone, and None also if they are free or have no known price.
     more_seeds: int | None
     more_dollars: float | None
 
 
 def paired_gaps(
-    scores: Mapping[str, BySeed],
-    adjusted: Mapping[str, BySeed] | None = None,
-    dollars_a_seed: float | None = None,
+    scores: Mapping[str, SeedScores],
+    adjusted: Mapping[str, SeedScores] | None = None,
+    dollars_a_seed: Callable[[str, str], float] | None = None,
 ) -> list[Gap]:
-    """Return each entrant's lead over each later one, with its tests and the seeds it needs."""
+    """Return each entrant's lead over each later one, with its tests and the seeds it needs.
+
+    `dollars_a_seed` gives the price of one more seed for two entrants.
+    """
     raw_leads = _test_all_pairs(scores)
     deciding_scores = adjusted or scores
     deciding_leads = _test_all_pairs(adjusted) if adjusted else raw_leads
@@ -47,11 +51,11 @@ def paired_gaps(
             "more_seeds": None,
             "more_dollars": None,
         }
-        if not lead["resolved_holm"]:
-            differences = deciding_scores[first] - deciding_scores[second]
-            gap["more_seeds"] = intervals.more_seeds_to_resolve(differences, open_gaps)
+        values, rare_move, methods = _subtract(deciding_scores[first], deciding_scores[second])
+        if not lead["resolved_holm"] and not methods:  # more games leave training seeds as few
+            gap["more_seeds"] = intervals.more_seeds_to_resolve(values, open_gaps, rare_move)
         if gap["more_seeds"] and dollars_a_seed:
-            gap["more_dollars"] = gap["more_seeds"] * dollars_a_seed
+            gap["more_dollars"] = gap["more_seeds"] * dollars_a_seed(first, second) or None
         gaps.append(gap)
     return gaps
 
@@ -61,10 +65,19 @@ def deciding_lead(gap: Gap) -> Lead:
     return gap["adjusted"] or gap
 
 
-def _test_all_pairs(scores: Mapping[str, BySeed]) -> dict[tuple[str, str], Lead]:
+def _subtract(first: SeedScores, second: SeedScores) -> SeedScores:
+    """Return one entrant's lead over another on each seed. The rare move may be either's."""
+    return SeedScores(
+        first.values - second.values,
+        max(first.rare_move, second.rare_move),
+        [*first.by_training_seed, *second.by_training_seed],
+    )
+
+
+def _test_all_pairs(scores: Mapping[str, SeedScores]) -> dict[tuple[str, str], Lead]:
     """Test the difference between each two entrants, alone and with Holm's correction."""
     pairs = list(combinations(scores, 2))
-    differences = [intervals.difference(scores[first] - scores[second]) for first, second in pairs]
+    differences = [intervals.difference(*_subtract(scores[a], scores[b])) for a, b in pairs]
     return {
         pair: {
             **difference,

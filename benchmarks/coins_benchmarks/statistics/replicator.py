@@ -1,5 +1,8 @@
 """Which policies survive in a population where those that score more become more common."""
 
+from collections import deque
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,20 +16,25 @@ SURVIVAL_SHARE = 0.01
 RESAMPLES = 200
 
 
-def evolve(payoffs: Array) -> Array:
-    """Run replicator dynamics from equal shares, and return the shares in each generation.
+def generations(payoffs: Array) -> Iterator[Array]:
+    """Run replicator dynamics: yield equal shares, and then the shares after each generation.
 
-    `payoffs` is (..., policies, policies): what the row scores against the column. The result is
-    (generations + 1, ..., policies).
+    `payoffs` is (..., policies, policies): what the row scores against the column.
     """
     spread = np.ptp(payoffs, axis=(-2, -1), keepdims=True)
     scaled = SELECTION * payoffs / np.where(spread > 0, spread, 1)
     scaled -= scaled.max(axis=(-2, -1), keepdims=True)
-    shares = [np.full(payoffs.shape[:-1], 1 / payoffs.shape[-1])]
+    shares = np.full(payoffs.shape[:-1], 1 / payoffs.shape[-1])
+    yield shares
     for _ in range(GENERATIONS):
-        grown = shares[-1] * np.exp(np.einsum("...ij,...j->...i", scaled, shares[-1]))
-        shares.append(grown / grown.sum(axis=-1, keepdims=True))
-    return np.array(shares)
+        grown = shares * np.exp(np.einsum("...ij,...j->...i", scaled, shares))
+        shares = grown / grown.sum(axis=-1, keepdims=True)
+        yield shares
+
+
+def final_shares(payoffs: Array) -> Array:
+    """Return each policy's share of the population after the last generation."""
+    return deque(generations(payoffs), maxlen=1).pop()
 
 
 def survival_odds(by_seed: Array) -> Array:
@@ -42,5 +50,5 @@ def survival_odds(by_seed: Array) -> Array:
         np.bincount(rng.integers(seeds, size=seeds), minlength=seeds) for _ in range(RESAMPLES)
     )
     payoffs = np.array([by_seed @ (counts / seeds) for counts in draws])
-    odds: Array = (evolve(payoffs)[-1] >= SURVIVAL_SHARE).mean(axis=0)
+    odds: Array = (final_shares(payoffs) >= SURVIVAL_SHARE).mean(axis=0)
     return odds if seeds >= MANY_SEEDS else (odds * seeds + 1) / (seeds + 2)

@@ -15,6 +15,7 @@ from coins_agents.llm.options import CONNECTION_OPTIONS
 from coins_agents.llm.sources import ReplySource, forbid_model
 from coins_agents.llm.spending.budget import RequestNotSent
 from coins_agents.specs import PolicyLike, parse_spec
+from coins_benchmarks.study.methods import distinct_names, expand_wildcards, weights_file
 from coins_env import CoinsError, Orders, Policy, View
 from coins_env.baselines import BASELINES
 from coins_env.policy import ask, memory_size_of
@@ -140,7 +141,8 @@ def naming_entrant(name: object) -> Iterator[None]:
 def enrol(*sides: Policies) -> list[list[Entrant]]:
     """Return the entrants for each list of policies, or dict that names them.
 
-    A panel's name stands for its members. An object that is given twice is loaded once.
+    A panel's name stands for its members, and a path with wildcards for the files that match. An
+    object that is given twice is loaded once.
     """
     loaded: dict[int, tuple[object, Entrant]] = {}  # holding the object keeps its id in use
 
@@ -153,6 +155,7 @@ def enrol(*sides: Policies) -> list[list[Entrant]]:
             return replace(entrant, name=_tidy_name(entrant.name if name is None else name))
 
     enrolled = [[enter(*each) for each in _with_names(policies)] for policies in sides]
+    enrolled = _with_distinct_file_names(enrolled)
     for side in enrolled:
         for name, count in Counter(each.name for each in side).items():
             if count > 1:
@@ -160,9 +163,23 @@ def enrol(*sides: Policies) -> list[list[Entrant]]:
     return enrolled
 
 
-def expand_panel(spec: str) -> Iterable[str]:
-    """Return the members of the panel of that name, or else the spec itself."""
-    return PANELS.get(spec.strip().lower(), [spec])
+def expand_spec(spec: str, home: Path = Path()) -> Iterable[str]:
+    """Return a panel's members, the weights files in `home` that match a pattern, or the spec."""
+    with naming_entrant(spec):
+        return PANELS.get(spec.strip().lower()) or expand_wildcards(spec, home)
+
+
+def _with_distinct_file_names(sides: list[list[Entrant]]) -> list[list[Entrant]]:
+    """Put folders in front of the names that weights files gave to entrants, if those clash."""
+    named_files = {
+        each: (each.name, file)
+        for side in sides
+        for each in side
+        if (file := weights_file(each.spec)) and each.name == each.policy.name
+    }
+    longer = distinct_names(named_files.values())
+    names = {each: _tidy_name(longer[key]) for each, key in named_files.items() if key in longer}
+    return [[replace(each, name=names.get(each, each.name)) for each in side] for side in sides]
 
 
 def _with_names(policies: Policies) -> Iterable[tuple[str | None, PolicyLike | Entrant]]:
@@ -170,7 +187,7 @@ def _with_names(policies: Policies) -> Iterable[tuple[str | None, PolicyLike | E
     if isinstance(policies, Mapping):
         return policies.items()
     listed = [policies] if isinstance(policies, str) else policies
-    groups = (expand_panel(given) if isinstance(given, str) else [given] for given in listed)
+    groups = (expand_spec(given) if isinstance(given, str) else [given] for given in listed)
     return [(None, each) for group in groups for each in group]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self, TypeAlias
 
 from coins_agents.games import MAX_BEATS
@@ -14,7 +15,7 @@ from coins_env.support.errors import check_int
 
 Pairing: TypeAlias = tuple[int, int]  # indexes into `Plan.players`, by seat
 
-MAX_PLAYERS = 40
+MAX_PLAYERS = 200
 DEFAULT_EPISODES = 1000
 DEFAULT_PAID_EPISODES = 10
 
@@ -48,8 +49,7 @@ class Plan:
             raise CoinsError(f"A tournament takes 1 to {MAX_PLAYERS} players, not {len(players)}.")
         opponents = [list(players).index(member.name) for member in against or entrants]
         plan = cls(list(players.values()), range(len(entrants)), opponents, config, seed, episodes)
-        max_episodes = MAX_BEATS // (len(plan.pairings) * max(config.max_beats, 24))
-        checked = check_int("episodes", plan.episodes, 1, max_episodes)
+        checked = check_int("episodes", plan.episodes, 1, plan.max_episodes)
         asked = None if episodes is None else checked
         return replace(plan, seed=check_seed(seed, checked), episodes_asked=asked)
 
@@ -59,13 +59,18 @@ class Plan:
         if self.episodes_asked is not None:
             return self.episodes_asked
         is_paid = any(player.costs_money for player in self.players)
-        return DEFAULT_PAID_EPISODES if is_paid else DEFAULT_EPISODES
+        return min(DEFAULT_PAID_EPISODES if is_paid else DEFAULT_EPISODES, self.max_episodes)
+
+    @cached_property
+    def max_episodes(self) -> int:
+        """The most seeds for which the outcomes of all pairings fit in memory."""
+        return MAX_BEATS // (len(self.pairings) * max(self.config.max_beats, 24))
 
     @property
     def seeds(self) -> range:
         return range(self.seed, self.seed + self.episodes)
 
-    @property
+    @cached_property
     def pairings(self) -> list[Pairing]:
         return sorted(pairings_of(self.entrants, self.opponents))
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,12 +20,32 @@ from coins_env.support.arrays import Ints
 _EMPTY_TALLY = Tally()
 
 
+@dataclass(frozen=True)
+class SeatReplies:
+    """What came of a model's replies to one seat in one game."""
+
+    fallback_beats: tuple[int, ...]  # those in which a script moved for the model
+    dollars: Mapping[object, float]  # by the reply's key, which games that share a reply have too
+
+    @classmethod
+    def of(cls, decisions: list[Decision]) -> Self:
+        attempts = [attempt for decision in decisions for attempt in decision["attempts"]]
+        return cls(
+            tuple(each["beat"] for each in decisions if each["source"] == "fallback"),
+            {each["key"] or object(): each["dollars"] for each in attempts if "dollars" in each},
+        )
+
+
+_NO_REPLIES = SeatReplies((), {})
+
+
 @dataclass(frozen=True, eq=False)
 class Games(Outcomes):
     """A pairing's outcomes in the order of their seeds, with counts of any model's decisions."""
 
     tallies: NDArray[np.object_]  # (games, 2) of Tally: the replies used, shared or not
     bought: NDArray[np.object_]  # (games, 2) of Tally: a shared reply counts in one game only
+    replies: NDArray[np.object_]  # (games, 2) of SeatReplies
 
 
 Table: TypeAlias = Mapping[Pairing, Games]
@@ -43,6 +63,7 @@ class _GameColumns(NamedTuple):
     intents: NDArray[np.int8]
     tallies: NDArray[np.object_]
     bought: NDArray[np.object_]
+    replies: NDArray[np.object_]
 
 
 class FinishedGames:
@@ -58,15 +79,17 @@ class FinishedGames:
         count = len(record.intents)
         tallies = np.full((count, 2), _EMPTY_TALLY, object)
         bought = tallies.copy()
+        replies = np.full((count, 2), _NO_REPLIES, object)
         for seat, decisions in enumerate(record.decisions):
             if decisions:
                 name = decisions[0]["policy"]
                 tallies[0, seat] = Tally.of(decisions)
                 bought[0, seat] = self._count_new_replies(decisions)
+                replies[0, seat] = SeatReplies.of(decisions)
                 self.bought[name] += bought[0, seat]
                 self.model_users.add(name)
         seeds = record.seed + np.arange(count)
-        self._columns[pairing].append(_GameColumns(seeds, record.intents, tallies, bought))
+        self._columns[pairing].append(_GameColumns(seeds, record.intents, tallies, bought, replies))
 
     def missing(self, plan: Plan, pairing: Pairing) -> Ints:
         """Return the plan's seeds on which the pairing has no game."""
@@ -96,7 +119,12 @@ class FinishedGames:
             for seat, player in enumerate(plan.seated(pairing)):
                 if player.costs_money:  # intents alone do not tell who chose them
                     outcomes.fallbacks[:, seat] = [tally.fallbacks for tally in tallies[:, seat]]
-            table[pairing] = Games(**vars(outcomes), tallies=tallies, bought=held.bought[rows])
+            table[pairing] = Games(
+                **vars(outcomes),
+                tallies=tallies,
+                bought=held.bought[rows],
+                replies=held.replies[rows],
+            )
         return table
 
     def _count_new_replies(self, decisions: list[Decision]) -> Tally:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field, StrictBool, StrictInt, V
 
 from coins_agents.llm import ModelOptions
 from coins_agents.specs import PolicyLike, parse_spec
-from coins_benchmarks.study.entrants import Entrant, Policies, enrol, expand_panel, naming_entrant
+from coins_benchmarks.study.entrants import Entrant, Policies, enrol, expand_spec, naming_entrant
 from coins_benchmarks.study.plan import MAX_PLAYERS, Plan
 from coins_env import CoinsError, Config
 from coins_env.config import configure
@@ -99,7 +99,8 @@ def read_study_file(path: AnyPath, model_options: Mapping[str, Any]) -> StudySet
             label = (entry.get(key) for key in ("name", "policy"))
             with naming_entrant(next((e[:100] for e in label if isinstance(e, str)), number)):
                 entrants += _expand_entrant(entry, home, model_options, MAX_PLAYERS - len(entrants))
-        against = [load_spec(_spec_beside(spec, home), model_options) for spec in file.against]
+        opponents = [member for spec in file.against for member in expand_spec(spec, home)]
+        against = [load_spec(_spec_beside(spec, home), model_options) for spec in opponents]
     except ValidationError as error:
         raise CoinsError(f"In {path}: {first_problem(error)}.") from None
     except CoinsError as error:
@@ -132,7 +133,7 @@ def _expand_entrant(
     except ValidationError as error:
         raise CoinsError(f"{first_problem(error)}.") from None
     models: list[_ModelTable | None] = [*written.model] or [None]
-    specs = [member for spec in written.policy for member in expand_panel(spec)]
+    specs = [member for spec in written.policy for member in expand_spec(spec, home)]
     if len(specs) * len(models) > places_left:
         raise CoinsError(f"With it there are more than {MAX_PLAYERS} players.")
     # A list of one is named like a longer one, so that names stay as they are when it grows.

@@ -34,7 +34,8 @@ def review_replay(
     verify_replay(replay)
     config = Config.from_json(replay["config"])
     names = replay["policyNames"]
-    orders = [Order(intent_named(e["intent"])) for e in replay["events"] if e["k"] == "order"]
+    events = [event for event in replay["events"] if event["k"] == "order"]
+    orders = [Order(intent_named(event["intent"])) for event in events]
     if not orders:
         raise CoinsError("Nobody moved in this game, so there is nothing to review.")
     pairs = list(zip(orders[::2], orders[1::2], strict=False))
@@ -48,9 +49,9 @@ def review_replay(
         except UnforkableError as problem:
             problems.append(str(problem))
         else:
-            return review_game(
-                game, each, other, config, _load_for_forks(reference) if reference else None
-            )
+            fallbacks = [e["beat"] for e in events[each::2] if e.get("source") == "fallback"]
+            playing_on = _load_for_forks(reference) if reference else None
+            return review_game(game, each, other, config, playing_on, fallback_beats=fallbacks)
     raise CoinsError(" ".join(problems))
 
 

@@ -13,12 +13,14 @@ function setReview(game, goToBeat) {
   $("review").hidden = !game.review.length;
   const rows = game.review.map(({ seat, reference, luck, beats }) => {
     const costly = beats.filter((move) => move.costly).sort((a, b) => b.cost - a.cost);
-    const links = costly.slice(0, MOST_LINKS).map(({ beat, cost }) => {
-      const link = html("button", {}, `Beat ${beat}: ${points(-cost)}`);
+    const links = costly.slice(0, MOST_LINKS).map(({ beat, cost, fallback }) => {
+      const link = html("button", {}, `Beat ${beat}: ${points(-cost)}${fallback ? " (fallback)" : ""}`);
       link.onclick = () => goToBeat(beat);
       return link;
     });
-    const found = costly.length ? count(costly.length, "costly move") : "no costly move";
+    const own = costly.filter((move) => !move.fallback);
+    let found = own.length ? count(own.length, "costly move") : "no costly move";
+    if (own.length < costly.length) found += `; a fallback script made ${costly.length - own.length} for it`;
     const words = [", with ", html("bdi", {}, reference), ` playing on, had luck worth ${points(luck)} and made ${found}.`];
     return html("li", { class: `seat${seat}` }, html("p", {}, html("b", {}, LOOK.aliases[seat]), ...words), ...links);
   });
