@@ -14,7 +14,7 @@ import coins_env
 PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text()
 SECTIONS = dict(re.findall(r"^## (\S+)\n(.*?)(?=^## |\Z)", PAGE, re.MULTILINE | re.DOTALL))
 PACKAGES = ["coins_env", "coins_agents", "coins_agents.llm", "coins_training", "coins_benchmarks"]
-PACKAGES += ["coins_benchmarks.export", "coins_env.classic"]
+PACKAGES += ["coins_benchmarks.export", "coins_env.classic", "coins_training.native"]
 
 
 def listed(package):

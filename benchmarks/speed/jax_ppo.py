@@ -14,9 +14,16 @@ import optax
 
 from benchmarks.speed.timing import Work
 
-GAMES, ROLLOUT, MINIBATCH, HIDDEN = 512, 8, 2048, (64, 64)
-GAMMA, LAMBDA, CLIP, ENTROPY = 0.96, 0.8, 0.2, 0.01
-MOVES, SAMPLES = 5, 2 * GAMES * ROLLOUT
+GAMES = 512
+ROLLOUT = 8
+MINIBATCH = 2048
+HIDDEN = (64, 64)
+GAMMA = 0.96
+LAMBDA = 0.8
+CLIP = 0.2
+ENTROPY = 0.01
+MOVES = 5
+SAMPLES = 2 * GAMES * ROLLOUT
 
 GAME = jaxmarl.make("coin_game")
 OPTIMIZER = optax.chain(optax.clip_by_global_norm(0.5), optax.adam(3e-3))
@@ -58,13 +65,14 @@ def collect(now: Training, key: Any) -> tuple[Training, Samples]:
         log_probabilities, values = policy_and_value(now.layers, observations)
         moves = jax.random.categorical(key, log_probabilities)
         by_agent = dict(zip(GAME.agents, moves.reshape(2, GAMES), strict=True))
-        seen, games, rewards, *_ = jax.vmap(GAME.step)(
+        following, games, rewards, *_ = jax.vmap(GAME.step)(
             jax.random.split(key, GAMES), games, by_agent
         )
         row = observations, moves, pick(log_probabilities, moves), values, by_seat(rewards)
-        return (games, by_seat(seen).reshape(observations.shape)), row
+        return (games, by_seat(following).reshape(observations.shape)), row
 
-    start, keys = (now.games, now.observations), jax.random.split(key, ROLLOUT)
+    start = now.games, now.observations
+    keys = jax.random.split(key, ROLLOUT)
     (games, observations), (*played, values, rewards) = jax.lax.scan(play, start, keys)
     # The last value stands in for the next one, and no game is cut at its end. Both spare it work.
     errors = rewards + GAMMA * jnp.concatenate([values[1:], values[-1:]]) - values
@@ -92,21 +100,23 @@ def learn_round(now: Training) -> Training:
     key, for_playing, for_shuffling = jax.random.split(now.key, 3)
     now, samples = collect(now, for_playing)
 
-    def descend(learning: Any, rows: Any) -> Any:
+    def optimizer_step(learning: Any, rows: Any) -> Any:
         layers, optimizer = learning
         gradients = jax.grad(objective)(layers, jax.tree.map(lambda column: column[rows], samples))
         updates, optimizer = OPTIMIZER.update(gradients, optimizer)
         return (optax.apply_updates(layers, updates), optimizer), None
 
     batches = jax.random.permutation(for_shuffling, SAMPLES).reshape(-1, MINIBATCH)
-    (layers, optimizer), _ = jax.lax.scan(descend, (now.layers, now.optimizer), batches)
+    (layers, optimizer), _ = jax.lax.scan(optimizer_step, (now.layers, now.optimizer), batches)
     return now._replace(key=key, layers=layers, optimizer=optimizer)
 
 
 def jax_ppo_work(rounds: int) -> Work:
-    key, initialize = jax.random.PRNGKey(0), jax.nn.initializers.lecun_normal()
-    seen, games = jax.vmap(GAME.reset)(jax.random.split(key, GAMES))
-    observations = by_seat(seen).reshape(2 * GAMES, -1)
+    """Return work that trains for this many rounds."""
+    key = jax.random.PRNGKey(0)
+    initialize = jax.nn.initializers.lecun_normal()
+    first, games = jax.vmap(GAME.reset)(jax.random.split(key, GAMES))
+    observations = by_seat(first).reshape(2 * GAMES, -1)
     layers = [
         {"weight": initialize(key, shape), "bias": jnp.zeros(shape[1])}
         for shape in pairwise([observations.shape[1], *HIDDEN, MOVES + 1])

@@ -18,6 +18,7 @@ from unittest import mock
 import torch
 
 from coins_benchmarks import tournament_replay
+from coins_training import load_run
 from tests.agents.model_server import ModelServer, Status
 from tests.released import scenes
 
@@ -48,6 +49,10 @@ DQN = RECIPE.format(
 )
 NATIVE = RECIPE.format(
     keys='trainer = "native"\nminibatch = 32\nalignment = 0.1', opponents="self = 2\nleague = 3"
+)
+PAIR = RECIPE.format(
+    keys='network = "gru"\ngru_size = 3\nminibatch = 32\nalignment = 0.1\nsampled = true',
+    opponents='self = 4\nleague = 2\n[partner]\nnetwork = "py:released_networks:Elman"',
 )
 
 
@@ -88,9 +93,14 @@ def killed_run(recipe, checkpoints):
     results = scenes.read_json("unbroken/results.json")
     assert results == scenes.read_json("resumed/results.json")
     shutil.copy("unbroken/policy.npz", "unbroken.npz")
+    expected = {"results": results, "seen": sorted(SEEN)}
+    if "partner" in results:
+        shutil.copy("unbroken/partner.npz", "unbroken-partner.npz")
+        pair = load_run("unbroken")
+        expected["games"] = [scenes.games_of(pair.policy), scenes.games_of(pair.partner)]
     shutil.rmtree("unbroken")
     shutil.rmtree("resumed")
-    return {"results": results, "seen": sorted(SEEN)}
+    return expected
 
 
 def stored_games(folder):
@@ -156,6 +166,7 @@ def main(target, names):
         "killed-ppo": lambda: killed_run(PPO, checkpoints=9),
         "killed-dqn": lambda: killed_run(DQN, checkpoints=7),
         "killed-native": lambda: killed_run(NATIVE, checkpoints=9),
+        "killed-pair": lambda: killed_run(PAIR, checkpoints=9),
         "tournament": tournament,
         "half-paid": half_paid,
         "profile": profile,

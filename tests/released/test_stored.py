@@ -12,6 +12,7 @@ from coins_agents import load_policy, play
 from coins_agents.llm import tally
 from coins_benchmarks import tournament_replay
 from coins_env import CoinsError, read_replay, verify_replay
+from coins_training import load_run
 from tests.agents.model_server import ModelServer
 from tests.released import scenes
 
@@ -107,7 +108,8 @@ def test_a_finished_run_is_resumed_or_repeated_to_the_same_end(unpack, coins, fl
 
 
 @pytest.mark.parametrize(
-    "name", ["killed-ppo", "killed-dqn", "0.2.0/killed-ppo", "0.2.0/killed-native"]
+    "name",
+    ["killed-ppo", "killed-dqn", "0.2.0/killed-ppo", "0.2.0/killed-native", "0.3.0/killed-pair"],
 )
 def test_a_killed_run_ends_as_the_unbroken_one_did(unpack, coins, name):
     expected = unpack(name)
@@ -120,6 +122,15 @@ def test_a_killed_run_ends_as_the_unbroken_one_did(unpack, coins, name):
     check_weights(scenes.layers("unbroken.npz"), scenes.layers("out/policy.npz"))
     now = scenes.read_json("out/results.json")
     assert not differences(expected["results"], now, ignore=re.compile(CORRECTED))
+
+
+def test_the_weights_of_a_gru_and_of_a_users_module_play_the_same_games(unpack):
+    expected = unpack("0.3.0/killed-pair")
+    Path("unbroken.npz").replace("out/policy.npz")
+    Path("unbroken-partner.npz").replace("out/partner.npz")
+    Path("out/results.json").write_text(json.dumps(expected["results"]))
+    pair = load_run("out")
+    assert [scenes.games_of(pair.policy), scenes.games_of(pair.partner)] == expected["games"]
 
 
 def test_a_finished_tournament_gives_its_replays_as_it_is(unpack):

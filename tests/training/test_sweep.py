@@ -1,3 +1,4 @@
+import csv
 import json
 import shutil
 import subprocess
@@ -10,10 +11,14 @@ from scipy import stats
 
 from coins_agents import play_many
 from coins_agents.learned.weights import shipped_file
-from coins_training import comparison, curves, learner, run, sweep, workers
+from coins_benchmarks import run_tournament
+from coins_training import curves, run, sweep, workers
+from coins_training import train as train_in_python
 from coins_training.evaluation import FIRST_SEED
-from coins_training.opponents import LoadedOpponents
+from coins_training.loading import LoadedRecipe
+from coins_training.native import PPO
 from coins_training.recipe import read_recipe
+from coins_training.trainer import Trainer
 
 TINY = """
 trainer = "native"
@@ -32,12 +37,6 @@ def train(coins, monkeypatch):
     Path("a.toml").write_text(TINY)
     Path("b.toml").write_text(TINY + 'sampled = true\nopponents = "self"\n')
     return lambda *more, out="out": coins("train", "--out", out, *more)
-
-
-@pytest.fixture
-def no_pictures(monkeypatch):
-    for name in ("draw_curves", "draw_cross_play"):
-        monkeypatch.setattr(comparison, name, lambda *_: None)
 
 
 def stored(path):
@@ -78,24 +77,47 @@ def test_a_sweep_gives_intervals_over_training_seeds_and_cross_play(train):
     assert weights("alone")["a-2"] == weights("out")["a-2"] != weights("out")["a-1"]
 
 
+def test_a_sweep_of_pairs_covers_both_learners_and_enters_a_tournament(train):
+    Path("=pair.toml").write_text(TINY + "[partner]\nsampled = true\n")
+    done = train_in_python(["=pair.toml", "b.toml"], out="out", seeds=range(2), stages=1)
+    assert list(done.scores) == list(done.curves) == ["=pair", "=pair-partner", "b"]
+    assert done.policies["=pair-partner/seed-1"].identity == done.runs["=pair-1"].partner.identity
+    scores = np.array(done.cross_play["scores"])
+    methods = done.cross_play["methods"]
+    assert methods["=pair"]["=pair-partner"]["values"] == [scores[0, 3], scores[1, 2]]
+    assert methods["b"]["b"]["values"] == [scores[4, 5], scores[5, 4]]
+    assert methods["b"]["=pair"]["mean"] == pytest.approx(scores[4:, :2].mean())
+    together = done.cross_play["trained_with"]
+    assert together["b"]["values"] == [scores[4, 4], scores[5, 5]]
+    assert together["=pair"]["values"] == done.scores["=pair"]["partner"]["score"]["values"]
+
+    rows = list(csv.DictReader(Path("out/cross-play.csv").read_text().splitlines()))
+    assert [float(row["score"]) for row in rows] == pytest.approx(scores.ravel(), abs=1e-4)
+    assert list(rows[5].values())[:4] == ["'=pair", "0", "b", "1"]
+    assert f"{together['b']['mean']:.1f}" in train("--resume").out.partition("by method")[2]
+    summary = run_tournament("out/tournament.toml", out="cup", episodes=1)
+    assert {entrant["name"] for entrant in summary["entrants"]} == set(done.policies)
+
+
 @pytest.mark.usefixtures("no_pictures")
 def test_a_stopped_sweep_goes_on_and_takes_more_seeds(train, monkeypatch):
-    rounds, learn = [], learner.Learner.learn_round
+    rounds, learn = [], Trainer.learn_round
 
-    def counted(pupil):
-        rounds.append((pupil.recipe.seed, pupil.rounds))
+    def counted(trainer):
+        rounds.append((trainer.recipe.seed, trainer.rounds))
         if len(rounds) == 5:
             raise KeyboardInterrupt
-        learn(pupil)
+        learn(trainer)
 
-    monkeypatch.setattr(learner.Learner, "learn_round", counted)
+    monkeypatch.setattr(Trainer, "learn_round", counted)
     shutil.copy(shipped_file("diplomat"), "rival.npz")
     flags = "--recipe", "a.toml", "--opponents", "learned:rival.npz", "--workers", 1
-    assert "coins train --out out --resume" in train(*flags, "--seeds", "0-1").err
+    assert "no sweep to resume" in train("--seeds", "0-1", "--resume").err
+    assert "coins train --out out --resume" in train(*flags, "--seeds", "0-1", "--resume").err
     assert "holds another run" in train(*flags, "--seeds", "0-1").err
     assert "has steps = 192, not 64" in train("--resume", "--steps", 64).err
     assert "holds another sweep" in train("--resume", "--recipe", "b.toml").err
-    assert train("--resume", "--workers", 1).code == 0
+    assert train(*flags, "--seeds", "0-1", "--resume").code == 0
     assert rounds[5:] == [(1, 1), (1, 2)]
 
     shutil.copy(shipped_file("champion"), "rival.npz")
@@ -118,9 +140,10 @@ def test_a_stored_sweep_opens(train):
 
 def test_a_run_that_travels_in_turns_ends_as_one_that_stays(train):
     recipe, turns = read_recipe("b.toml"), 0
-    job = workers.Job(recipe, Path("away/b-0"), LoadedOpponents.load(recipe))
+    job = workers.Job(LoadedRecipe.load(recipe), Path("away/b-0"))
     while not run.read_summary(job.folder):
-        workers._write(workers._take_turn(job, workers._files_in(job.folder), -1), job.folder)
+        changed = workers.take_turn(job, workers.read_files(job.folder), seconds=-1)
+        workers.write_files(changed, job.folder)
         turns += 1
     train("--recipe", "b.toml", out="home/b-0")
     assert (turns, weights("away")) == (4, weights("home"))
@@ -134,6 +157,18 @@ def test_several_processes_give_the_same_weights(train):
         assert done.code == 0, done.err
     assert weights("by1") == weights("by2")
     assert stored("by1/sweep.json") == stored("by2/sweep.json")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_pictures")
+def test_workers_get_a_class_that_cannot_be_imported(train):
+    class Contrary(PPO):
+        def advantages(self, rollout):
+            return -rollout.gae
+
+    for count in (1, 2):
+        train_in_python("b.toml", out=f"by{count}", seeds=[0, 1], workers=count, algorithm=Contrary)
+    assert weights("by1") == weights("by2")
 
 
 # A real Ray cluster, in a network namespace that has only loopback.

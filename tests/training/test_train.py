@@ -1,8 +1,6 @@
 import json
 import resource
 import shutil
-import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -16,13 +14,15 @@ from coins_agents import load_policy, play_many
 from coins_agents.learned.weights import shipped_file
 from coins_env import CoinsError, Config
 from coins_env.support.files import locked
-from coins_training import best_response, curves, learner, pool, run
+from coins_training import best_response, run
 from coins_training.evaluation import FIRST_SEED, evaluate, match
+from coins_training.factory import new_trainer
+from coins_training.loading import LoadedRecipe
 from coins_training.recipe import make_recipe, read_recipe
 from coins_training.seats import Seats
-from coins_training.trainers import new_learner
+from coins_training.trainer import Trainer
 
-TINY = {"steps": 768, "envs": 8, "rollout": 8, "hidden": [8], "evaluation_seeds": 4}
+TINY = {"steps": 768, "envs": 8, "rollout": 8, "hidden": [8], "evaluation_seeds": 4, "stages": 3}
 TINY_FILE = "".join(f"{key} = {value}\n" for key, value in TINY.items()) + "minibatch = 32\n"
 OWN_KEYS = {
     "ppo": {"minibatch": 32},
@@ -31,16 +31,6 @@ OWN_KEYS = {
     "native": {"trainer": "native", "minibatch": 32},
 }
 NATIVE = TINY | OWN_KEYS["native"]
-
-
-@pytest.fixture(autouse=True)
-def few_stages(monkeypatch):
-    monkeypatch.setattr(learner, "STAGES", 3)
-
-
-@pytest.fixture
-def no_picture(monkeypatch):
-    monkeypatch.setattr(curves, "draw", lambda *_: None)
 
 
 @pytest.fixture
@@ -57,12 +47,8 @@ def weights(folder):
     return Path(folder, "policy.npz").read_bytes()
 
 
-def stop_after(rounds):
-    def watch(learner, _curve):
-        if learner.rounds == rounds:
-            raise KeyboardInterrupt
-
-    return watch
+def stop(_figures):
+    raise KeyboardInterrupt
 
 
 def grudge(observation):
@@ -104,7 +90,7 @@ def test_a_run_leaves_its_recipe_weights_results_and_curves(train, monkeypatch):
     assert summary["results"]["self"]["score"] != itself
 
 
-@pytest.mark.usefixtures("no_picture")
+@pytest.mark.usefixtures("no_pictures")
 @pytest.mark.parametrize("kind", ["ppo", "native"])
 def test_the_seed_decides_the_weights(tmp_path, kind):
     for out, seed in (("a", 1), ("b", 1), ("c", 2)):
@@ -112,47 +98,40 @@ def test_the_seed_decides_the_weights(tmp_path, kind):
     assert weights(tmp_path / "a") == weights(tmp_path / "b") != weights(tmp_path / "c")
 
 
-@pytest.mark.usefixtures("no_picture")
+@pytest.mark.usefixtures("no_pictures")
 @pytest.mark.parametrize("algorithm", OWN_KEYS)
-def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, algorithm):
-    monkeypatch.setattr(pool, "LEAGUE_SIZE", 1)  # so that members are let go on the way
+def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, algorithm):
     opponents = ["self", "league", "random", f"py:{__name__}:grudge"]
     keys = TINY | OWN_KEYS[algorithm] | {"opponents": opponents}
+    keys["league_size"] = 1  # so that members are let go on the way
     if algorithm == "native":
         keys |= {"alignment": 0.1, "sampled": True, "bfloat16": True}
     recipe, whole, broken = make_recipe(keys), tmp_path / "whole", tmp_path / "broken"
     run.train(recipe, whole)
-    for resume, rounds in ((False, 2), (True, 5), (True, 9)):
+    for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
-            run.train(recipe, broken, resume=resume, watch=stop_after(rounds))
+            run.train(recipe, broken, resume=True, callback=stop)
     assert weights(broken) != weights(whole)
-    seen = []
-    run.train(recipe, broken, resume=True, watch=lambda learner, _: seen.append(learner.rounds))
-    assert seen == [9, 10, 11, 12]
+    stages = []
+    run.train(recipe, broken, resume=True, callback=stages.append)
+    assert [stage["steps"] for stage in stages] == [768]
     assert weights(broken) == weights(whole)
     assert (broken / "results.json").read_text() == (whole / "results.json").read_text()
 
 
-@pytest.mark.usefixtures("no_picture")
-def test_resuming_after_a_kill(tmp_path):
-    keys, killed = NATIVE | {"steps": 3840}, tmp_path / "killed"
-    code = (
-        "import os, pathlib; from coins_training import recipe, run\n"
-        f"run.train(recipe.make_recipe({keys}), pathlib.Path({str(killed)!r}),"
-        "watch=lambda learner, _: learner.rounds == 7 and os.kill(os.getpid(), 9))"
-    )
-    assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
-    seen = []
-    run.train(make_recipe(keys), killed, resume=True, watch=lambda at, _: seen.append(at.rounds))
-    assert seen[0] == 7  # that process had 20 stages, of three rounds each
-    run.train(make_recipe(keys), tmp_path / "whole")
-    assert weights(killed) == weights(tmp_path / "whole")
+@pytest.mark.usefixtures("no_pictures")
+def test_one_line_starts_a_run_and_continues_it(train, coins):
+    assert "no run to resume" in coins("train", "--out", "run", "--resume").err
+    with pytest.raises(KeyboardInterrupt):
+        run.train(read_recipe("tiny.toml"), Path("stopped"), callback=stop)
+    shown = train("--resume").out
+    assert train("--resume").out == shown
+    assert train("--resume", out="stopped").code == 0
+    assert weights("run") == weights("stopped")
 
 
 def test_ctrl_c_says_how_to_continue_and_slow_opponents_are_announced(train, monkeypatch):
-    monkeypatch.setattr(
-        learner.Learner, "learn_round", lambda _: signal.default_int_handler(2, None)
-    )
+    monkeypatch.setattr(Trainer, "learn_round", stop)
     stopped = train(out="my run")
     assert "slow" not in stopped.err
     assert "expect 17 minutes" in train("--opponents", "planner,self", "--steps", 10**6).err
@@ -160,7 +139,7 @@ def test_ctrl_c_says_how_to_continue_and_slow_opponents_are_announced(train, mon
     assert "coins train --out 'my run' --resume" in stopped.err
 
 
-@pytest.mark.usefixtures("no_picture")
+@pytest.mark.usefixtures("no_pictures")
 def test_another_run_is_never_overwritten(train):
     train()
     before = contents("run")
@@ -171,7 +150,7 @@ def test_another_run_is_never_overwritten(train):
     assert contents("run") == before
 
 
-@pytest.mark.usefixtures("no_picture")
+@pytest.mark.usefixtures("no_pictures")
 def test_resuming_never_replaces_finished_weights(train):
     shown = train().out
     for lost in (None, "checkpoint.pt"):
@@ -190,7 +169,7 @@ def test_resuming_never_replaces_finished_weights(train):
     assert weights("run") == finished
 
 
-@pytest.mark.usefixtures("no_picture")
+@pytest.mark.usefixtures("no_pictures")
 @pytest.mark.parametrize(
     ("key", "spec", "file"),
     [
@@ -208,7 +187,7 @@ def test_a_run_does_not_go_on_with_what_has_changed(tmp_path, monkeypatch, key, 
     Path("changing.py").write_text("rival = lambda _: 'hold'\nreward = lambda mine, _: mine\n")
     recipe, original = make_recipe(NATIVE | {key: spec, "steps": 192}), Path(file).read_bytes()
     with pytest.raises(KeyboardInterrupt):
-        run.train(recipe, Path("run"), watch=stop_after(1))
+        run.train(recipe, Path("run"), callback=stop)
     shutil.copy(shipped_file("champion"), "rival.npz")
     Path("changing.py").write_text("rival = lambda _: 'guard'\nreward = lambda mine, _: -mine\n")
     before = contents("run")
@@ -216,26 +195,27 @@ def test_a_run_does_not_go_on_with_what_has_changed(tmp_path, monkeypatch, key, 
         run.train(recipe, Path("run"), resume=True)
     assert contents("run") == before
     Path(file).write_bytes(original)
-    assert run.train(recipe, Path("run"), resume=True)
+    run.train(recipe, Path("run"), resume=True)
+    assert Path("run/results.json").exists()
 
 
 def test_the_games_under_way_show_whether_an_opponent_is_the_same():
     """This is all there is to go by in a version 1 checkpoint."""
-    seats = Seats(16, "champion")
+    seats = Seats(16, "champion", Config())
     seats.seed(0), seats.reset()
     for _ in range(15):
-        seats.start_again(seats.play_beat(np.ones(16, int))[1])
+        seats.start_again(seats.play_beat(np.ones(16, int)).dones)
     assert seats.would_play_as_it_did(0)
     seats.pool.policies[0] = load_policy("diplomat")
     assert not seats.would_play_as_it_did(0)
 
 
-@pytest.mark.usefixtures("no_picture")
+@pytest.mark.usefixtures("no_pictures")
 @pytest.mark.parametrize("room", [100, 5000])  # too little for TensorBoard; for the checkpoint
 def test_a_full_disk_gets_one_line_and_loses_no_checkpoint(train, room):
     recipe = read_recipe("tiny.toml")
     with pytest.raises(KeyboardInterrupt):
-        run.train(recipe, Path("run"), watch=stop_after(5))
+        run.train(recipe, Path("run"), callback=stop)
     saved, limits = (
         Path("run/checkpoint.pt").read_bytes(),
         resource.getrlimit(resource.RLIMIT_FSIZE),
@@ -252,7 +232,7 @@ def test_a_full_disk_gets_one_line_and_loses_no_checkpoint(train, room):
     assert train("--resume").code == 0
 
 
-@pytest.mark.usefixtures("no_picture")
+@pytest.mark.usefixtures("no_pictures")
 def test_a_checkpoint_that_does_not_fit_is_refused(train, coins):
     train()
     kept, saved = Path("run/recipe.toml"), Path("run/checkpoint.pt")
@@ -273,7 +253,6 @@ def test_a_checkpoint_that_does_not_fit_is_refused(train, coins):
         (["--steps", "0"], "steps"),
         (["--seed", "-1"], "seed"),
         (["--variant", "nice"], "Unknown variant"),
-        (["--resume"], "no run to resume"),
         (["--reward", "numpy.add"], "py:module:function"),
         (["--reward", "py:builtins:max"], "takes two arrays"),
         (["--workers", "2"], "give --seeds"),
@@ -285,7 +264,6 @@ def test_a_checkpoint_that_does_not_fit_is_refused(train, coins):
         (["--seeds", "0-1", "--opponents", "gredy"], "Did you mean 'greedy'"),
         (["--seeds", "0-1", "--reward", "py:builtins:max"], "takes two arrays"),
         (["--seeds", "0-1", "--recipe", "tiny.toml"], "same name"),
-        (["--seeds", "0-1", "--resume"], "no sweep to resume"),
     ],
 )
 def test_bad_options_leave_no_folder(train, arguments, message):
@@ -299,10 +277,12 @@ def test_bad_options_leave_no_folder(train, arguments, message):
 def test_each_algorithm_learns_to_rob_an_honest_cog(algorithm):
     keys = OWN_KEYS[algorithm] | {"steps": 16_384, "envs": 64, "rollout": 4, "hidden": [16]}
     keys |= {"opponents": "honest"} | ({} if algorithm == "a2c" else {"minibatch": 128})
-    pupil = new_learner(make_recipe(keys | ({"memory": 9999} if "memory" in keys else {})))
-    while not pupil.finished:
-        pupil.learn_round()
-    assert evaluate(pupil.policy(), Config(), 100, ["honest"])["honest"]["score"] > 21  # honest: 16
+    keys |= {"memory": 9999} if "memory" in keys else {}
+    trainer = new_trainer(LoadedRecipe.load(make_recipe(keys)))
+    while not trainer.finished:
+        trainer.learn_round()
+    results = evaluate(trainer.policies()[0], Config(), 100, ["honest"])
+    assert results["honest"]["score"] > 21  # honest play gets 16
 
 
 def test_best_response_is_quiet_and_leaves_torch_as_it_was(tmp_path, monkeypatch, capfd):

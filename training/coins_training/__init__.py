@@ -1,5 +1,6 @@
 """Training, natively or with Stable-Baselines3. Torch is imported only when it is needed."""
 
+import importlib
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,14 +9,25 @@ from coins_env import CoinsError, Config, Policy
 from coins_env.config import FIELDS
 from coins_env.support.errors import require_extra
 from coins_env.support.files import AnyPath
-from coins_training.opponents import LoadedOpponents
+from coins_training.loading import LoadedRecipe
 from coins_training.pool import Pool
 from coins_training.recipe import make_recipe
 
 if TYPE_CHECKING:
+    from coins_training.api import load_run, train
+    from coins_training.run import Run
     from coins_training.sb3.vec_env import CoinsVecEnv
+    from coins_training.sweep import Sweep
 
-__all__ = ["CoinsVecEnv", "best_response", "export"]
+__all__ = ["CoinsVecEnv", "Run", "Sweep", "best_response", "export", "load_run", "train"]
+
+_LAZY_MODULES = {
+    "CoinsVecEnv": "sb3.vec_env",
+    "Run": "run",
+    "Sweep": "sweep",
+    "load_run": "api",
+    "train": "api",
+}
 
 # Against one opponent, what is left to gain is board play, a faint signal within a beat or two.
 # A short horizon and much exploration bring it out.
@@ -38,16 +50,18 @@ def best_response(
 ) -> Policy:
     """Train PPO against this one policy, quietly and in memory, and return what it learned."""
     require_extra("train", "torch")
-    from coins_training.learner import one_thread
-    from coins_training.trainers import new_learner
+    from coins_training.factory import new_trainer
+    from coins_training.trainer import one_thread
 
     game = {"variant": config.variant, "config": {name: getattr(config, name) for name in FIELDS}}
     recipe = make_recipe({**_RESPONSE, **game, "steps": steps, "seed": seed})
-    learner = new_learner(recipe, LoadedOpponents(Pool(policy)))
+    trainer = new_trainer(LoadedRecipe(recipe, Pool(policy)))
     with one_thread():
-        while not learner.finished:
-            learner.learn_round()
-    return replace(learner.policy(), name="best-response")
+        while not trainer.finished:
+            trainer.learn_round()
+    (response,) = trainer.policies()
+    assert isinstance(response, learned.Network)
+    return replace(response, name="best-response")
 
 
 def export(model: Any, path: AnyPath) -> None:
@@ -59,9 +73,11 @@ def export(model: Any, path: AnyPath) -> None:
 
 
 def __getattr__(name: str) -> Any:
-    if name != "CoinsVecEnv":
+    """Import the names that need the `train` extra when they are first used."""
+    if name not in _LAZY_MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    require_extra("train", "stable_baselines3")
-    from coins_training.sb3.vec_env import CoinsVecEnv
-
-    return CoinsVecEnv
+    if name == "CoinsVecEnv":
+        require_extra("train", "stable_baselines3")
+    else:
+        require_extra("train", "torch", "matplotlib", "tensorboard", "tomli_w")
+    return getattr(importlib.import_module(f"{__name__}.{_LAZY_MODULES[name]}"), name)

@@ -7,41 +7,43 @@ import io
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
 
-from coins_agents.learned import Network
+from coins_agents.learned.network import TrainedPolicy
 from coins_agents.specs import parse_spec
 from coins_env import OBSERVATION_VERSION, CoinsError
-from coins_env.engine.saved import from_checkpoint_v1
 from coins_env.support.files import replacing
-from coins_training.curves import Point
-from coins_training.learner import Learner
-from coins_training.opponents import changed_error, check_unchanged
+from coins_training import legacy
+from coins_training.curves import Curve
+from coins_training.loading import changed_error, check_unchanged
+from coins_training.native.policy import policy_from_arrays
 from coins_training.recipe import Recipe, make_recipe
+from coins_training.trainer import Trainer
 
-FORMAT = f"coins.checkpoint.v2, observation {OBSERVATION_VERSION}"
-FORMAT_V1 = "coins.checkpoint.v1, observation 0"
+FORMAT = f"coins.checkpoint.v3, observation {OBSERVATION_VERSION}"
 
 
-def save(learner: Learner, curve: list[Point], path: Path) -> None:
-    league = cast(dict[int, Network], learner.seats.pool.league)
-    shared = {
-        "games": learner.seats.save(),
-        "league": {n: (tuple(past.weights), tuple(past.biases)) for n, past in league.items()},
-    }
+def save(trainer: Trainer, curves: list[Curve], path: Path) -> None:
+    """Write the trainer's state, and each learner's curve so far."""
+    league = {}
+    for number, member in trainer.seats.pool.league.items():
+        assert isinstance(member, TrainedPolicy)
+        league[number] = (member.arrays(), member.sampled)
+    shared = {"games": trainer.seats.save(), "league": league}
     state = {
         "format": FORMAT,
-        "recipe": learner.recipe.model_dump(),
-        "identities": learner.identities,
-        "rounds": learner.rounds,
-        "curve": curve,
+        "recipe": trainer.recipe.all_keys(),
+        "identities": trainer.loaded.identities,
+        "rounds": trainer.rounds,
+        "curves": curves,
         **_convert(shared, np.ndarray, torch.from_numpy),
-        **learner.state(),
+        **trainer.state(),
     }
-    torch.save(state, packed := io.BytesIO())  # torch would garble the error of a full disk
+    packed = io.BytesIO()  # torch would garble the error of a full disk
+    torch.save(state, packed)
     with replacing(path) as draft:
         draft.write_bytes(packed.getbuffer())
 
@@ -59,41 +61,29 @@ def read(path: Path, recipe: Recipe) -> dict[str, Any]:
             f"The checkpoint {path} is damaged. Delete it. If the run had not finished, move its "
             "policy.npz away too, and --resume starts over."
         ) from error
-    if found not in (FORMAT, FORMAT_V1):
+    if found not in (FORMAT, *legacy.FORMATS):
         raise CoinsError(f"The checkpoint {path} is {found!r}; this release reads {FORMAT!r}.")
     if make_recipe(state["recipe"]).model_dump_json() != recipe.model_dump_json():
         raise CoinsError(f"The checkpoint {path} is of another recipe than the one beside it.")
-    return state if found == FORMAT else _from_v1(state, recipe)
+    return state if found == FORMAT else legacy.upgrade(state, recipe)
 
 
-def restore(learner: Learner, state: dict[str, Any]) -> list[Point]:
-    """Bring a new learner to where the checkpoint was made. Returns the curve up to there."""
-    recipe = learner.recipe
-    seats = learner.seats
-    check_unchanged(state.get("identities", {}), learner.identities)
-    learner.restore(state)
-    learner.rounds = state["rounds"]
+def restore(trainer: Trainer, state: dict[str, Any]) -> list[Curve]:
+    """Bring a new trainer to where the checkpoint was made, and return the curves up to there."""
+    seats = trainer.seats
+    check_unchanged(state.get("identities", {}), trainer.loaded.identities)
+    trainer.restore(state)
+    trainer.rounds = state["rounds"]
     seats.restore(*_convert(state["games"], torch.Tensor, torch.Tensor.numpy))
-    for number, layers in _convert(state["league"], torch.Tensor, torch.Tensor.numpy).items():
-        weights, biases = map(list, layers)
-        past = Network(weights, biases, recipe.activation, "league", recipe.sampled)
-        seats.pool.admit(number, past)
+    league = _convert(state["league"], torch.Tensor, torch.Tensor.numpy)
+    for number, (arrays, sampled) in league.items():
+        member = policy_from_arrays(arrays, trainer.loaded.code, "league")
+        seats.pool.admit(number, member.with_sampling(sampled))
     if "identities" not in state:  # version 1 had none, but its games show how a file played
         for number, spec in enumerate(seats.pool.named):
             if parse_spec(spec).file and not seats.would_play_as_it_did(number):
                 raise changed_error(spec)
-    return list(state["curve"])
-
-
-def _from_v1(state: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
-    records, log, seat, opponent, *arrays = state["arrays"]
-    rooms = from_checkpoint_v1(records.numpy(), log.numpy(), state["notes"])
-    return state | {
-        "games": (rooms, seat, opponent),
-        "arrays": arrays,
-        "rounds": state["counters"]["num_timesteps"] // recipe.round_steps,
-        "league": {n: tuple(map(tuple, layers)) for n, layers in enumerate(state["league"], 1)},
-    }
+    return list(state["curves"])
 
 
 def _convert(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:

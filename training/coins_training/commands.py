@@ -5,16 +5,21 @@ import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from coins_env import CoinsError
 from coins_env.config import VARIANTS
-from coins_env.support.errors import check_int, require_extra
+from coins_env.support.errors import require_extra
 from coins_env.support.terminal import console, error_console
 from coins_env.support.text import printable
-from coins_training.recipe import SHIPPED, Recipe, make_recipe, read_recipe
+from coins_training.recipe import SHIPPED
+from coins_training.user_code import is_code
+
+if TYPE_CHECKING:
+    from coins_training.run import Run
+    from coins_training.sweep import Sweep
 
 app = typer.Typer()
 
@@ -22,6 +27,7 @@ RECIPES = f"A TOML file, or one of {', '.join(SHIPPED)}. The options below chang
 RECIPES += " With --seeds, it may be repeated."
 REWARD = "What it learns from, as a function of both seats' rewards."
 SEEDS = "A sweep: train on each of these seeds, as in 0-9 or 1,5, and compare the runs."
+RESUME = "Continue the run or the sweep in DIR. If there is none, start what the options describe."
 OPPONENTS = (
     "Policies, each with a weight if you like, as in greedy=2,reciprocator. "
     "'self' is self-play and 'league' the learner's past selves. May be repeated."
@@ -44,64 +50,48 @@ def train(
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run a sweep on this Ray cluster.")
     ] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Continue the run in DIR.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help=RESUME)] = False,
 ) -> None:
     """Train an agent, and export it for learned:DIR/policy.npz."""
     require_extra("train", "torch", "tensorboard", "tomli_w")
-    from coins_training import run
+    from coins_training import api
 
     out = out.expanduser()
     sources = recipe or []
-    options = {"opponents": opponents and _weights(opponents), "reward": reward, "steps": steps}
-    options |= {"seed": seed, "variant": variant}
-    changes = {key: value for key, value in options.items() if value is not None}
+    options: dict[str, Any] = {"reward": reward, "steps": steps, "seed": seed, "variant": variant}
+    if opponents:
+        options["opponents"] = _weights(opponents)
+    if api.is_sweep(out, sources, resume, seeds, workers, ray):
+        default_workers = None if ray else _cores()
+        options |= {"seeds": seeds, "ray": ray}
+        options["workers"] = default_workers if workers is None else workers
+    given = {key: value for key, value in options.items() if value is not None}
     with _saying_how_to_continue(out, ray):
-        for_sweep = len(sources) > 1 or workers is not None or ray is not None
-        if seeds is not None or (resume and (for_sweep or (out / run.SWEEP).exists())):
-            _sweep(out, sources, changes, seeds, workers, ray, resume)
-        elif for_sweep:
-            raise CoinsError("Several recipes, --workers and --ray are for a sweep: give --seeds.")
-        else:
-            kept = resume and run.read_stored_recipe(out)
-            base = kept if kept and not sources else read_recipe([*sources, "default"][0])
-            _run(out, make_recipe(base.model_dump() | changes), resume)
+        _show(api.train(sources, out=out, resume=resume, **given))
 
 
-def _run(out: Path, recipe: Recipe, resume: bool) -> None:
-    from coins_training import display, run
-
-    display.show_results(run.train(recipe, out, resume=resume), recipe)
-    spec = shlex.quote(f"{'sampled' if recipe.sampled else 'learned'}:{out / run.POLICY}")
-    console.print(printable(f"Curves: {out / run.CURVES}"))
-    console.print(printable(f"Try it: coins play {spec} reciprocator"))
-
-
-def _sweep(
-    out: Path,
-    sources: list[str],
-    changes: dict[str, Any],
-    seeds: str | None,
-    workers: int | None,
-    ray: str | None,
-    resume: bool,
-) -> None:
+def _show(finished: "Run | Sweep") -> None:
+    """Print the results, and what to do with them."""
     from coins_training import display, run, sweep
 
-    if "seed" in changes or (workers is not None and ray is not None):
-        raise CoinsError("A sweep takes --seeds in place of --seed, and --workers or else --ray.")
-    processes = _cores() if workers is None else check_int("--workers", workers, 1, 1024)
-    kept = (
-        sweep.read_plan(out) if resume else sweep.SweepPlan({"default": read_recipe("default")}, [])
-    )
-    named = {Path(source.strip()).stem.lower(): read_recipe(source) for source in sources}
-    if len(named) < len(sources):
-        raise CoinsError("Two of the recipes have the same name: each needs one of its own.")
-    recipes = {n: make_recipe(r.model_dump() | changes) for n, r in (named or kept.recipes).items()}
-    more = [] if seeds is None else sweep.parse_seeds(seeds)
-    plan = sweep.SweepPlan(recipes, sorted({*kept.seeds, *more}))
-    display.show_comparison(sweep.train(plan, out, resume=resume, processes=processes, ray=ray))
-    files = ", ".join([run.CURVES, sweep.CROSS_PLAY, run.SWEEP])
-    console.print(printable(f"In {out}: {files}, and a folder for each run."))
+    out = finished.folder
+    if isinstance(finished, sweep.Sweep):
+        display.show_sweep(finished)
+        files = ", ".join([run.CURVES, sweep.CROSS_PLAY_PICTURE, sweep.CROSS_PLAY_TABLE, run.SWEEP])
+        console.print(printable(f"In {out}: {files}, and a folder for each run."))
+        return
+    display.show_run(finished)
+    console.print(printable(f"Curves: {out / run.CURVES}"))
+    learners = finished.recipe.learners
+    if any(is_code(getattr(learner, "network", "")) for learner in learners):
+        console.print(printable(f"Try it: coins_training.load_run({str(out)!r}).policy"))
+        return
+    specs = [
+        f"{'sampled' if learner.sampled else 'learned'}:{out / file}"
+        for learner, file in zip(learners, run.WEIGHTS, strict=False)
+    ]
+    players = [*specs, "reciprocator"][:2]
+    console.print(printable(f"Try it: coins play {shlex.join(players)}"))
 
 
 def _cores() -> int:
@@ -110,6 +100,7 @@ def _cores() -> int:
 
 @contextlib.contextmanager
 def _saying_how_to_continue(out: Path, ray: str | None) -> Iterator[None]:
+    """After Ctrl-C, print the command that continues the run."""
     from coins_training import run
 
     try:
@@ -124,6 +115,7 @@ def _saying_how_to_continue(out: Path, ray: str | None) -> Iterator[None]:
 
 
 def _weights(opponents: list[str]) -> dict[str, float]:
+    """Return the weight of each opponent in the values of `--opponents`."""
     weights: dict[str, float] = {}
     for item in filter(str.strip, ",".join(opponents).split(",")):
         spec, weight = item.rsplit("=", 1) if "=" in item else (item, "1")

@@ -1,62 +1,78 @@
 """What `coins train` shows in the terminal."""
 
-import numpy as np
 from rich import box
 from rich.table import Column, Table
 
 from coins_env.support.terminal import console
 from coins_env.support.text import printable
-from coins_training.comparison import FACTS, Comparison, CrossPlay, Spread
+from coins_training.comparison import FACTS, CrossPlay, Spread
 from coins_training.evaluation import Results, baseline_mean
 from coins_training.recipe import Recipe
+from coins_training.run import Run
+from coins_training.sweep import Sweep
 
-PRINTED_AGENTS = 10  # a larger cross-play matrix is printed by recipe
-
-
-def show_results(results: Results, recipe: Recipe) -> None:
-    """Print a run's last evaluation."""
-    figures = ("Score", "± s.e.", "Their score", "Thefts", "Their thefts")
-    table = _table("Against", *figures)
-    for name, facts in results.items():
-        table.add_row(name, *(f"{value:.2f}" for value in facts.values()))
-    heading = f"Per game, on {recipe.evaluation_seeds:,} unseen seeds from both seats"
-    if recipe.sampled:
-        heading += ", sampled against the baselines"
-    console.print(f"{heading}:", table)
-    console.print(f"Mean over the four baselines: {baseline_mean(results):.2f}")
+PRINTED_AGENTS = 10  # a larger cross-play matrix is printed by method only
 
 
-def show_comparison(found: Comparison) -> None:
-    """Print a sweep's scores and its cross-play table."""
-    for name, scores in found["scores"].items():
+def show_run(run: Run) -> None:
+    """Print each learner's last evaluation."""
+    if run.partner_results:
+        _show_results("The first learner, per game", run.results, run.recipe)
+        _show_results("Its partner, per game", run.partner_results, run.recipe.learners[1])
+    else:
+        _show_results("Per game", run.results, run.recipe)
+
+
+def show_sweep(sweep: Sweep) -> None:
+    """Print each method's scores, and then the cross-play tables."""
+    for name, scores in sweep.scores.items():
         table = _table("Against", "Score", "Their score", "Thefts", "Their thefts")
         for opponent, facts in scores.items():
             table.add_row(opponent, *(_with_interval(facts[fact]) for fact in FACTS))
         seeds = len(scores["baselines"]["score"]["values"])
         heading = f"{name}, per game: the mean of {seeds} training seeds ± its 95% interval"
         console.print(printable(f"{heading if seeds > 1 else name}:"), table)
-    _show_cross_play(found["cross_play"])
+    if len(sweep.policies) <= PRINTED_AGENTS:
+        _show_agents(sweep.cross_play)
+    _show_methods(sweep.cross_play)
 
 
-def _show_cross_play(cross_play: CrossPlay) -> None:
-    scores = np.array(cross_play["scores"])
-    heading = "the row's score against the column"
-    if len(scores) <= PRINTED_AGENTS:
-        names = cross_play["agents"]
-        columns = [str(number) for number in range(1, len(names) + 1)]
-        names = [f"{number:>2} {name}" for number, name in zip(columns, names, strict=True)]
-    else:
-        names = columns = list(dict.fromkeys(cross_play["recipes"]))
-        member = np.equal.outer(np.array(names), np.array(cross_play["recipes"]))
-        # With one seed, an agent's only partner from its own recipe is itself.
-        pairs = 1 - np.eye(len(scores)) * (len(names) < len(scores))
-        scores = (member @ (scores * pairs) @ member.T) / (member @ pairs @ member.T)
-        heading += ", over all pairs of different agents"
-    table = _table("", *columns)
+def _show_results(title: str, results: Results, recipe: Recipe) -> None:
+    table = _table("Against", "Score", "± s.e.", "Their score", "Thefts", "Their thefts")
+    for name, facts in results.items():
+        table.add_row(name, *(f"{value:.2f}" for value in facts.values()))
+    heading = f"{title}, on {recipe.evaluation_seeds:,} unseen seeds from both seats"
+    if recipe.sampled:
+        heading += ", sampled against the baselines"
+    console.print(f"{heading}:", table)
+    console.print(f"Mean over the four baselines: {baseline_mean(results):.2f}")
+
+
+def _show_agents(cross_play: CrossPlay) -> None:
+    """Print the cross-play matrix, with numbers for the columns' agents."""
+    agents = dict(enumerate(cross_play["agents"], 1))
+    table = _table("", *map(str, agents))
     table.padding = 0
-    for name, row in zip(names, scores, strict=True):
-        table.add_row(printable(name), *(f"{score:.1f}" for score in row))
+    for (number, name), row in zip(agents.items(), cross_play["scores"], strict=True):
+        table.add_row(printable(f"{number:>2} {name}"), *(f"{score:.1f}" for score in row))
+    heading = "the row's score against the column"
     console.print(f"Cross-play on {cross_play['seeds']:,} game seeds, {heading}:", table)
+
+
+def _show_methods(cross_play: CrossPlay) -> None:
+    """Print each method's mean score in its own run, and against each method's other runs."""
+    methods = cross_play["methods"]
+    table = _table("", "Own run", *(str(number) for number in range(1, len(methods) + 1)))
+    table.padding = 0
+    for number, (name, row) in enumerate(methods.items(), 1):
+        own = cross_play["trained_with"][name]["mean"]
+        cells = [f"{row[column]['mean']:.1f}" if column in row else "" for column in methods]
+        table.add_row(printable(f"{number:>2} {name}"), f"{own:.1f}", *cells)
+    console.print(
+        f"Cross-play by method, on {cross_play['seeds']:,} game seeds. The row's score against "
+        "itself or its partner, then against each method's agents from other runs:",
+        table,
+    )
 
 
 def _table(first: str, *figures: str) -> Table:
@@ -64,5 +80,6 @@ def _table(first: str, *figures: str) -> Table:
 
 
 def _with_interval(spread: Spread) -> str:
-    mean, high = spread["mean"], spread["high"]
+    mean = spread["mean"]
+    high = spread["high"]
     return f"{mean:.2f}" if high is None else f"{mean:.2f} ± {high - mean:.2f}"

@@ -1,26 +1,27 @@
 """How a policy does against the baselines and itself, on seeds that training never plays."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from coins_agents import load_policy
 from coins_agents.games import play_both_seats
-from coins_agents.learned import Network
+from coins_agents.learned.network import TrainedPolicy
 from coins_env import Config, Policy
 from coins_env.baselines import BASELINES
 
 FIRST_SEED = 2**53  # every seed that training plays is a hash below this
-SELF, SELF_SAMPLED = "self", "self-sampled"
+SELF = "self"
+SELF_SAMPLED = "self-sampled"
+PARTNER = "partner"
 
 # By opponent: score, its standard error, their_score, thefts and their_thefts, all per game.
 Results: TypeAlias = dict[str, dict[str, float]]
 
 
 def evaluate(
-    network: Network, config: Config, seeds: int, opponents: Iterable[str] | None = None
+    network: TrainedPolicy, config: Config, seeds: int, opponents: Iterable[str] | None = None
 ) -> Results:
     """Return results against `opponents`: by default the baselines, and itself in two ways.
 
@@ -31,10 +32,21 @@ def evaluate(
     results = {}
     for name in opponents:
         if name in (SELF, SELF_SAMPLED):
-            itself = replace(network, sampled=name == SELF_SAMPLED)
+            itself = network.with_sampling(name == SELF_SAMPLED)
             results[name] = match(itself, itself, config, seeds)
         else:
             results[name] = match(network, load_policy(name), config, seeds)
+    return results
+
+
+def evaluate_learners(
+    policies: Sequence[TrainedPolicy], config: Config, seeds: int
+) -> list[Results]:
+    """Return the results of each learner of a run. Two learners also play each other."""
+    results = [evaluate(policy, config, seeds) for policy in policies]
+    if len(policies) == 2:
+        results[0][PARTNER] = match(policies[0], policies[1], config, seeds)
+        results[1][PARTNER] = match(policies[1], policies[0], config, seeds)
     return results
 
 
@@ -54,4 +66,5 @@ def match(policy: Policy, other: Policy, config: Config, seeds: int) -> dict[str
 
 
 def baseline_mean(results: Results) -> float:
+    """Return the mean score against the baselines."""
     return float(np.mean([results[name]["score"] for name in BASELINES]))

@@ -16,13 +16,21 @@ from coins_env.support.errors import one_of
 
 Opponents: TypeAlias = PolicyLike | Sequence[PolicyLike] | Mapping[Any, float]
 
-LEAGUE_SIZE = 8  # the newest members, who alone are drawn
+LEAGUE_SIZE = 8
 
 
 class Pool:
     """Weighted policies, a league of past selves, and the share of self-play."""
 
-    def __init__(self, opponents: Opponents) -> None:
+    def __init__(
+        self,
+        opponents: Opponents,
+        league_size: int = LEAGUE_SIZE,
+        loaded: Mapping[str, PolicyLike] | None = None,
+    ) -> None:
+        """Load the opponents, except those whose specs are in `loaded` already."""
+        loaded = loaded or {}
+        self.league_size = league_size  # the newest members, who alone are drawn
         # By number: the fixed ones, then the league, oldest first.
         self.policies: dict[int, Policy] = {}
         self.named: dict[str, Policy] = {}  # the fixed ones that were given as specs
@@ -36,7 +44,8 @@ class Pool:
                     continue
             elif isinstance(spec, str) and kind == "llm":
                 raise CoinsError("A prompt cannot be an opponent: each step would be a request.")
-            self.policies[len(self._weights)] = policy = load_policy(spec)
+            policy = load_policy(loaded.get(spec, spec) if isinstance(spec, str) else spec)
+            self.policies[len(self._weights)] = policy
             self._weights.append(weight)
             if isinstance(spec, str):
                 self.named[spec] = policy
@@ -77,7 +86,7 @@ class Pool:
         if not self.has_league:
             raise CoinsError("There is no league: put 'league' among the opponents.")
         self.admit(max(self.league, default=0) + 1, load_policy(policy))
-        for number in list(self.policies)[len(self._weights) : -LEAGUE_SIZE]:
+        for number in list(self.policies)[len(self._weights) : -self.league_size]:
             if number not in playing:
                 del self.policies[number]
 
@@ -98,7 +107,7 @@ class Pool:
         """Return a key of `policies` for each number in [0, 1)."""
         numbers = list(self.policies)
         fixed = len(self._weights)
-        members = numbers[fixed:][-LEAGUE_SIZE:]
+        members = numbers[fixed:][-self.league_size :]
         shares = [self._shares["league"] / len(members) for _ in members]
         edges = np.cumsum([*self._weights, *shares])
         places = np.searchsorted(edges[:-1], luck * edges[-1], side="right")

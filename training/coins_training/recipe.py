@@ -1,8 +1,8 @@
 """A recipe: all that decides a run's weights, as a small TOML file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -12,10 +12,23 @@ from coins_env.baselines import BASELINES
 from coins_env.observations import flat
 from coins_env.support.errors import check_keys, first_problem, one_of
 from coins_env.support.files import read_toml
+from coins_training.pool import LEAGUE_SIZE
+from coins_training.user_code import is_code, with_full_path
 
 FILE_LIMIT = 2**16  # bytes
 ROUND_LIMIT = 2**21  # steps held in memory between updates, at 1.7 kB each
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
+
+# What two learners in one batch of games cannot differ in.
+SHARED_KEYS = (
+    *("version", "trainer", "steps", "variant", "config", "opponents", "envs", "rollout"),
+    *("stages", "league_size", "evaluation_seeds", "partner"),
+)
+
+
+def interpolate(schedule: Sequence[float], progress: float) -> float:
+    """Return a schedule's value when this share of the run is done."""
+    return schedule[0] + (schedule[1] - schedule[0]) * progress
 
 
 def _as_pair(value: object) -> object:
@@ -42,6 +55,7 @@ Schedule: TypeAlias = Annotated[
     list[Fraction], Field(min_length=2, max_length=2), BeforeValidator(_as_pair)
 ]
 Layers: TypeAlias = Annotated[list[Annotated[int, Field(ge=1, le=1024)]], Field(max_length=8)]
+Setting: TypeAlias = bool | int | float | str | list[int | float]
 
 
 class Recipe(BaseModel):
@@ -70,6 +84,13 @@ class Recipe(BaseModel):
     bfloat16: bool = False
     sampled: bool = False
     evaluation_seeds: int = Field(4000, ge=2, le=100_000)
+    stages: int = Field(20, ge=1, le=1000)
+    league_size: int = Field(LEAGUE_SIZE, ge=1, le=1000)
+
+    @property
+    def learners(self) -> Sequence["Recipe"]:
+        """The recipe of each learner: this one, and then its partner's if it has one."""
+        return [self]
 
     @property
     def game(self) -> Config:
@@ -83,6 +104,14 @@ class Recipe(BaseModel):
     @property
     def rounds(self) -> int:
         return -(-self.steps // self.round_steps)
+
+    def all_keys(self) -> dict[str, Any]:
+        """Return every key with its value, as a run stores them."""
+        return self.model_dump(exclude_none=True)
+
+    def changed(self, changes: Mapping[str, Any]) -> "Recipe":
+        """Return the recipe that this one's file would give with these keys changed."""
+        return make_recipe({**self.model_dump(exclude_unset=True), **changes})
 
 
 class PPORecipe(Recipe):
@@ -104,6 +133,19 @@ class NativeRecipe(PPORecipe):
     value_weight: float = Field(0.5, gt=0, le=100)
     alignment: float = Field(0.0, ge=0, le=100)
     alignment_decay: Fraction = 1.0
+    alignment_form: Annotated[Literal["cut", "paper"], BeforeValidator(_plain)] = "cut"
+    network: str = "mlp"
+    gru_size: int = Field(32, ge=1, le=1024)
+    clip: float = Field(0.2, gt=0, le=100)
+    max_grad_norm: float = Field(0.0, ge=0)
+    shuffle: bool = True
+    compile: bool = False
+    settings: dict[str, Setting] = {}
+    partner: dict[str, Any] | None = None
+
+    @property
+    def learners(self) -> list["NativeRecipe"]:
+        return [self] if self.partner is None else [self, _partner_of(self, Path())]
 
 
 class A2CRecipe(Recipe):
@@ -131,33 +173,94 @@ TRAINERS: dict[str, dict[str, type[Recipe]]] = {
 
 
 def make_recipe(keys: Mapping[str, Any], home: Path = Path()) -> Recipe:
-    """Return a checked recipe. Files are looked for in `home`, then in the working folder."""
+    """Return a checked recipe. Files are looked for in `home`, then in the working folder.
+
+    They get their whole paths, so that a run can be resumed from any folder.
+    """
     check_keys("recipe key", keys, {**NativeRecipe.model_fields, **DQNRecipe.model_fields})
-    trainer = one_of("trainer", keys.get("trainer", "sb3"), TRAINERS)
-    algorithm = one_of("algorithm", keys.get("algorithm", "ppo"), TRAINERS["sb3"])
-    if not (kind := TRAINERS[trainer].get(algorithm)):
-        raise CoinsError(f'The {trainer} trainer has no {algorithm}: use trainer = "sb3".')
-    if idle := [key for key in keys if key not in kind.model_fields]:
-        native = (
-            trainer == "sb3"
-            and idle[0] in NativeRecipe.model_fields.keys() - PPORecipe.model_fields
-        )
-        problem = 'needs trainer = "native"' if native else f"does not apply to {algorithm}"
-        raise CoinsError(f"The recipe key {idle[0]!r} {problem}.")
+    keys = _with_names_resolved(keys, home)
+    kind = _recipe_class(keys)
+    if keys.get("partner") is not None:
+        keys.setdefault("opponents", "self")
     try:
-        recipe = kind.model_validate({**keys, "trainer": trainer, "algorithm": algorithm})
+        recipe = kind.model_validate(keys)
     except ValidationError as error:
         raise CoinsError(f"Bad value for {first_problem(error)}.") from None
     # In TOML, a key that is added at the end of a file lands in its last table.
     if strays := [key for key in (*recipe.opponents, *recipe.config) if key in kind.model_fields]:
         raise CoinsError(f"The key {strays[0]!r} must stand above [opponents] and [config].")
     _check_together(recipe)
-    # With their files' paths in full, so that a run can be resumed from any folder.
-    opponents = {_anchored(spec, home): weight for spec, weight in recipe.opponents.items()}
-    return recipe.model_copy(update={"opponents": opponents})
+    tidied: dict[str, Any] = {}
+    if "opponents" in keys:
+        tidied["opponents"] = {_anchored(spec, home): w for spec, w in recipe.opponents.items()}
+    if isinstance(recipe, NativeRecipe):
+        _check_native(recipe)
+        if recipe.settings:
+            tidied["settings"] = dict(sorted(recipe.settings.items()))
+        if recipe.partner:
+            partner = _partner_of(recipe, home)
+            tidied["partner"] = {key: getattr(partner, key) for key in sorted(recipe.partner)}
+    return recipe.model_copy(update=tidied)
+
+
+def _with_names_resolved(keys: Mapping[str, Any], home: Path) -> dict[str, Any]:
+    """Return the keys with the trainer, algorithm and network in their one spelling."""
+    resolved = dict(keys)
+    choices = {"trainer": [*TRAINERS], "algorithm": [*TRAINERS["sb3"]], "network": ["mlp", "gru"]}
+    for key, names in choices.items():
+        if key != "trainer" and is_code(keys.get(key)):
+            resolved[key] = with_full_path(keys[key], home)
+        elif key in keys:
+            resolved[key] = one_of(key, keys[key], names)
+    return resolved
+
+
+def _recipe_class(keys: Mapping[str, Any]) -> type[Recipe]:
+    """Return the class for these keys. What only the native trainer has also chooses it."""
+    algorithm = keys.get("algorithm", "ppo")
+    implied = is_code(algorithm) or "network" in keys or "partner" in keys
+    trainer = keys.get("trainer", "native" if implied else "sb3")
+    if is_code(algorithm) and trainer == "sb3":
+        raise CoinsError('An algorithm of your own needs trainer = "native".')
+    kind = NativeRecipe if is_code(algorithm) else TRAINERS[trainer].get(algorithm)
+    if not kind:
+        raise CoinsError(f'The {trainer} trainer has no {algorithm}: use trainer = "sb3".')
+    for key in keys:
+        if key not in kind.model_fields:
+            native = key in NativeRecipe.model_fields.keys() - PPORecipe.model_fields
+            problem = 'needs trainer = "native"' if native else f"does not apply to {algorithm}"
+            raise CoinsError(f"The recipe key {key!r} {problem}.")
+    return kind
+
+
+def _partner_of(recipe: NativeRecipe, home: Path) -> NativeRecipe:
+    """Return the second learner's recipe: the first's, with another seed and `partner` applied."""
+    changes = recipe.partner or {}
+    keys = recipe.model_dump() | {"seed": recipe.seed ^ 2**31, "partner": None}
+    if "algorithm" in changes:
+        keys["settings"] = {}
+    try:
+        if shared := [key for key in changes if key in SHARED_KEYS]:
+            raise CoinsError(f"Both learners share {shared[0]!r}: put it above [partner].")
+        return cast(NativeRecipe, make_recipe(keys | changes, home))
+    except CoinsError as error:
+        raise CoinsError(f"In partner: {error}") from None
+
+
+def _check_native(recipe: NativeRecipe) -> None:
+    if "self" not in map(_plain, recipe.opponents):
+        if recipe.partner is not None:
+            raise CoinsError("Two learners meet as `self`: put self among the opponents.")
+        if recipe.alignment:
+            raise CoinsError(
+                "alignment needs both seats' advantages: put self among the opponents."
+            )
+    if recipe.network == "gru" and not recipe.hidden:
+        raise CoinsError("The GRU reads the first hidden layer: give `hidden` at least one.")
 
 
 def _check_together(recipe: Recipe) -> None:
+    """Refuse values that are each allowed, but not with each other."""
     if recipe.round_steps > ROUND_LIMIT:
         raise CoinsError(f"envs × rollout may be at most {ROUND_LIMIT:,}.")
     if isinstance(recipe, PPORecipe) and recipe.round_steps % recipe.minibatch:
@@ -166,10 +269,9 @@ def _check_together(recipe: Recipe) -> None:
         )
     if isinstance(recipe, DQNRecipe) and recipe.sampled:
         raise CoinsError("DQN learns action values, not a distribution: it cannot be sampled.")
-    alone = "self" not in map(_plain, recipe.opponents)
-    if isinstance(recipe, NativeRecipe) and recipe.alignment and alone:
-        raise CoinsError("alignment needs both seats' advantages: put self among the opponents.")
-    if recipe.reward and _plain(recipe.reward.partition(":")[0]) != "py":
+    if recipe.reward and recipe.prosocial:
+        raise CoinsError("Give either prosocial or a reward of your own, not both.")
+    if recipe.reward and not is_code(recipe.reward):
         raise CoinsError(f"Write a reward as py:module:function, not {recipe.reward[:100]!r}.")
     _ = recipe.game  # which checks the variant and the config
 
@@ -185,8 +287,10 @@ def check_same(kept: Recipe, asked: Recipe, folder: Path) -> None:
 
 
 def _anchored(text: str, home: Path) -> str:
+    """Return an opponent's spec with the whole path of its weights file, if it has one."""
     spec = parse_spec(text)
-    return str(found) if (found := spec.beside(home, Path())) is not spec else text
+    found = spec.beside(home, Path())
+    return text if found is spec else str(found)
 
 
 def read_recipe(source: str | Path) -> Recipe:

@@ -25,6 +25,13 @@ def inequity_aversion(
     return utility
 
 
+def check_reward(reward: Reward | None) -> Reward | None:
+    """Return a user's function after a trial call, so that a faulty one is refused at once."""
+    if reward is not None:
+        pay(reward, np.zeros(2, np.float32), np.zeros(2, np.float32))
+    return reward
+
+
 def pay(reward: Reward, mine: Floats, theirs: Floats) -> Floats:
     """Return what a user's function gives, checked before it can spoil the weights."""
     rule = "takes two arrays, the learner's rewards and the other cog's, and returns one like them"

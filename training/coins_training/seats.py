@@ -2,15 +2,14 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coins_agents.specs import PolicyLike
-from coins_env import CoinsError, Policy
-from coins_env.baselines import BASELINES
-from coins_env.config import Config, ConfigFields, configure
+from coins_env import Intent, Policy
+from coins_env.config import Config
 from coins_env.engine.rooms import Rooms
 from coins_env.engine.saved import SavedRooms
 from coins_env.faces.settings import MAX_ROOMS, BatchFace, Setting
@@ -19,49 +18,31 @@ from coins_env.seeds import check_seed, fresh_seed, luck_of, next_seeds
 from coins_env.support.arrays import Flags, Floats, Ints
 from coins_env.support.errors import check_int
 from coins_training.pool import Opponents, Pool
-from coins_training.rewards import Reward, pay
 
 SELF_PLAY = -1  # in place of a number in the pool
 SEAT_DRAW, OPPONENT_DRAW = 0, 1
 
 
-def _check_prosocial(prosocial: object) -> float:
-    if not isinstance(prosocial, int | float) or not np.isfinite(prosocial):
-        raise CoinsError(f"prosocial must be a finite number, not {prosocial!r}.")
-    return prosocial
+class Beat(NamedTuple):
+    """What came of one action in each of the learner's seats. Arrays are (seats,)."""
 
-
-def _check_reward(reward: Reward | None) -> Reward | None:
-    if reward is not None:  # now, so that a faulty one is refused before a run has begun
-        pay(reward, np.zeros(2, np.float32), np.zeros(2, np.float32))
-    return reward
+    rewards: Floats
+    dones: Flags  # whether the game has ended
+    scores: Floats  # in the game so far
+    other_actions: NDArray[np.uint8]
+    other_rewards: Floats
 
 
 class Seats(BatchFace):
     """A learner's seats. The first `paired` play each other, and the rest have a room each."""
 
+    actions = len(Intent)
     num_envs: Any = Setting(lambda count: check_int("num_envs", count, 1, MAX_ROOMS), fixed=True)
-    prosocial = Setting(_check_prosocial)
-    reward = Setting(_check_reward)
 
-    def __init__(
-        self,
-        num_envs: int,
-        opponents: Opponents | Pool = BASELINES,
-        *,
-        prosocial: float = 0.0,
-        reward: Reward | None = None,
-        variant: str | None = None,
-        config: Config | None = None,
-        **fields: Unpack[ConfigFields],
-    ) -> None:
+    def __init__(self, num_envs: int, opponents: Opponents | Pool, config: Config) -> None:
         self.num_envs = num_envs
-        self.prosocial = prosocial
-        self.reward = reward
-        self.config = configure(variant=variant, config=config, **fields)
+        self.config = config
         self.pool = copy.copy(opponents) if isinstance(opponents, Pool) else Pool(opponents)
-        if reward is not None and prosocial:
-            raise CoinsError("Give either prosocial or a reward of your own, not both.")
         count = self.num_envs
         pairs = self.pool.pairs_among(count)
         self.paired = 2 * pairs
@@ -96,35 +77,50 @@ class Seats(BatchFace):
         self._draw(np.arange(self.paired, self.num_envs))
         return self.observe()
 
-    def observe(self, size: int = flat.SIZE) -> Floats:
-        """Return the first `size` floats that each of the learner's seats observes."""
-        both = self._started().observe(size).reshape(-1, size)
-        return both if self.paired == len(both) else both.take(self._place, axis=0)
+    def observe(self) -> Floats:
+        """Return what each seat observes."""
+        observations = np.empty((self.num_envs, flat.SIZE), np.float32)
+        self.observe_into(observations, np.arange(self.num_envs))
+        return observations
 
-    def play_beat(self, intents: NDArray[Any]) -> tuple[Floats, Flags]:
-        """Play valid intents, and return each seat's reward and whether its game has ended."""
+    def observe_into(self, out: Floats, seats: Ints) -> None:
+        """Fill each row of `out` with the first floats that one of these seats observes."""
+        rooms = self._started()
+        size = out.shape[1]
+        if len(seats) == self.num_envs == self.paired and flat.buffer(size, 0).shape[1] == size:
+            rooms.observe(size, out.reshape(-1, 2, size))  # no copy is needed
+        else:
+            both = rooms.observe(size).reshape(-1, size)
+            both.take(self._place[seats], axis=0, out=out, mode="clip")  # "raise" would buffer
+
+    def play_beat(self, intents: NDArray[Any]) -> Beat:
+        """Play a beat with these intents, which must be valid, and return what came of it."""
         rooms = self._started()
         place = self._place
         both = np.empty(2 * len(rooms), np.uint8)
         both[place] = intents
         for number, policy in self.pool.policies.items():
-            if len(theirs := place[self._opponent == number] ^ 1):
+            theirs = place[self._opponent == number] ^ 1
+            if len(theirs):
                 both[theirs] = rooms.consult(policy, theirs & 1, theirs >> 1).intents
         earned = rooms.play_beat(both.reshape(-1, 2)).ravel()
-        mine, other = earned[place], earned[place ^ 1]
-        self._scores += mine
-        paid = mine + self.prosocial * other
-        return pay(self.reward, paid, other) if self.reward else paid, rooms.ended[self._room]
+        rewards = earned[place]
+        self._scores += rewards
+        return Beat(
+            rewards=rewards,
+            dones=rooms.ended[self._room],
+            scores=self._scores.copy(),
+            other_actions=both[place ^ 1],
+            other_rewards=earned[place ^ 1],
+        )
 
-    def start_again(self, ended: Flags) -> Floats:
-        """Give the seats that `play_beat` said had ended new games. Returns their final scores."""
+    def start_again(self, ended: Flags) -> None:
+        """Give new games to the seats whose games `play_beat` said had ended."""
         seats = np.flatnonzero(ended)
         rooms = self._started()
-        scores = self._scores[seats]
         self._scores[seats] = 0
         rooms.start(np.flatnonzero(rooms.ended))
         self._draw(seats[seats >= self.paired])
-        return scores
 
     def save(self) -> tuple[SavedRooms, Ints, Ints]:
         """Return the games under way, and the learner's seat and opponent in each."""

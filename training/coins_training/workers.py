@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import pickle
 import signal
 import tempfile
 import threading
@@ -10,16 +11,20 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, as_completed, wait
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
+import cloudpickle  # type: ignore[import-untyped]
+
 from coins_agents import cluster
-from coins_env import CoinsError
+from coins_env import CoinsError, Observer, observing
 from coins_env.support.files import replacing
 from coins_training import run
-from coins_training.opponents import LoadedOpponents, check_unchanged, user_modules
+from coins_training.loading import LoadedRecipe, check_unchanged
 from coins_training.recipe import Recipe
+from coins_training.user_code import PASSED, split_spec
 
 TURN_SECONDS = 120  # after which a Ray worker sends a run's files home, finished or not
 
@@ -27,9 +32,10 @@ Files = dict[str, bytes]  # by their paths within a run's folder
 
 
 class Job(NamedTuple):
-    recipe: Recipe
+    """One run of a sweep."""
+
+    loaded: LoadedRecipe
     folder: Path
-    opponents: LoadedOpponents
 
 
 def finish(jobs: list[Job], processes: int, ray: str | None, done: Callable[[Job], None]) -> None:
@@ -44,24 +50,34 @@ def finish(jobs: list[Job], processes: int, ray: str | None, done: Callable[[Job
             done(job)
 
 
-def _train(job: Job, watch: run.Watcher = lambda *_: None) -> None:
-    begun = (job.folder / run.RECIPE).exists()
-    run.train(job.recipe, job.folder, resume=begun, watch=watch, opponents=job.opponents)
+def _train(job: Job, after_checkpoint: Callable[[], None] = lambda: None) -> None:
+    run.train(
+        job.loaded.recipe,
+        job.folder,
+        lambda _: job.loaded,
+        resume=True,
+        after_checkpoint=after_checkpoint,
+    )
 
 
 def _in_processes(jobs: list[Job], count: int, done: Callable[[Job], None]) -> None:
     context = multiprocessing.get_context("spawn")  # a fork of a process with torch can hang
     their_end, our_end = context.Pipe(duplex=False)
     with ProcessPoolExecutor(count, context, _end_with, (their_end,)) as pool, our_end:
-        started = {
-            pool.submit(_load_and_train, job.recipe, job.folder, job.opponents.identities): job
-            for job in jobs
-        }
+        started = {}
+        for job in jobs:
+            loaded = job.loaded
+            passed = {s: each for s, each in loaded.code.items() if split_spec(s)[0] == PASSED}
+            arguments = loaded.recipe, job.folder, cloudpickle.dumps(passed), loaded.identities
+            started[pool.submit(_load_and_train, *arguments)] = job
         for future in as_completed(started):
             try:
                 future.result()
             except BrokenProcessPool:
-                raise CoinsError("A worker was killed. Continue with --resume.") from None
+                raise CoinsError(
+                    "A worker was killed. Continue with --resume. A script that uses workers must "
+                    'call train under `if __name__ == "__main__":`.'
+                ) from None
             done(started[future])
 
 
@@ -76,26 +92,32 @@ def _end_with(pipe: Connection) -> None:
     threading.Thread(target=await_close, daemon=True).start()
 
 
-def _load_and_train(recipe: Recipe, folder: Path, identities: Mapping[str, str]) -> None:
-    """Load the opponents in this process, since not all can be pickled, and train."""
-    opponents = LoadedOpponents.load(recipe)
-    check_unchanged(identities, opponents.identities)
-    _train(Job(recipe, folder, opponents))
+def _load_and_train(
+    recipe: Recipe, folder: Path, pickled: bytes, identities: Mapping[str, str]
+) -> None:
+    """Load what the recipe names in this process, since not all can be pickled, and train.
+
+    `pickled` has the objects that were passed from Python, which cannot be imported.
+    """
+    passed = pickle.loads(pickled)
+    with observing(Observer()):  # the sweep reports for all its runs
+        loaded = LoadedRecipe.load(recipe, passed)
+        check_unchanged({s: i for s, i in identities.items() if s not in passed}, loaded.identities)
+        _train(Job(replace(loaded, identities=dict(identities)), folder))
 
 
 def _on_ray(jobs: list[Job], address: str, done: Callable[[Job], None]) -> None:
     """Train on a cluster with no shared disk, sending each run's files there and back."""
-    modules = [module for job in jobs for module in user_modules(job.recipe).values()]
-    with cluster.join(address, modules) as joined:
+    with cluster.join(address, [each for job in jobs for each in job.loaded.modules]) as joined:
 
         def start(job: Job) -> Future[Files]:
-            return joined.start(_take_turn, job, _files_in(job.folder), TURN_SECONDS)
+            return joined.start(take_turn, job, read_files(job.folder), TURN_SECONDS)
 
         turns = {start(job): job for job in jobs}
         while turns:
             for future in wait(turns, return_when=FIRST_COMPLETED).done:
                 job = turns.pop(future)
-                _write(future.result(), job.folder)
+                write_files(future.result(), job.folder)
                 if run.read_summary(job.folder):
                     done(job)
                 else:
@@ -103,32 +125,36 @@ def _on_ray(jobs: list[Job], address: str, done: Callable[[Job], None]) -> None:
 
 
 class _TurnOverError(Exception):
-    pass
+    """Stops a run at a checkpoint, so that its files can be sent home."""
 
 
-def _take_turn(job: Job, files: Files, seconds: float) -> Files:
-    """Train in a scratch folder, until the run ends or has made a checkpoint after `seconds`."""
+def take_turn(job: Job, files: Files, seconds: float) -> Files:
+    """Train in a scratch folder, until the run ends or has made a checkpoint after `seconds`.
+
+    Return the files that changed.
+    """
+    end = time.monotonic() + seconds
+
+    def stop_if_late() -> None:
+        if time.monotonic() > end:
+            raise _TurnOverError
+
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, job.folder.name)
-        _write(files, folder)
-        saved = folder / run.CHECKPOINT
-        end = time.time() + seconds
-
-        def watch(*_: object) -> None:
-            if saved.exists() and saved.stat().st_mtime > end:
-                raise _TurnOverError
-
+        write_files(files, folder)
         with contextlib.suppress(_TurnOverError):
-            _train(job._replace(folder=folder), watch)
-        return {name: data for name, data in _files_in(folder).items() if files.get(name) != data}
+            _train(job._replace(folder=folder), stop_if_late)
+        return {name: data for name, data in read_files(folder).items() if files.get(name) != data}
 
 
-def _files_in(folder: Path) -> Files:
+def read_files(folder: Path) -> Files:
+    """Return the contents of a run's files, in the order in which a run writes them."""
     paths = [path for name in run.CONTENTS for path in (folder / name, *folder.glob(f"{name}/*"))]
     return {p.relative_to(folder).as_posix(): p.read_bytes() for p in paths if p.is_file()}
 
 
-def _write(files: Files, folder: Path) -> None:
+def write_files(files: Files, folder: Path) -> None:
+    """Write a run's files into its folder, each atomically."""
     for name, data in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with replacing(folder / name) as draft:

@@ -1,18 +1,24 @@
 """A trained network as a policy, run in NumPy."""
 
 import hashlib
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
+from coins_agents.learned.gru import GRU
 from coins_agents.learned.layer import Layer
-from coins_env import CoinsError, Intent, Orders, Policy, View
+from coins_env import OBSERVATION_VERSION, CoinsError, Intent, Orders, Policy, View
 from coins_env.observations import flat
-from coins_env.support.arrays import Floats
+from coins_env.support.arrays import Floats, Ints
+
+FORMAT = "coins.policy.v1"
+RECURRENT_FORMAT = "coins.policy.v2"  # version 1 and a GRU
 
 # By torch's class names in lower case, with torch's default settings.
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
@@ -26,9 +32,47 @@ NEAR_TIE = 2**-14  # eight times the most that rounding does to the shipped agen
 _COUNT_AND_SUM = np.array([[1] * len(Intent), range(len(Intent))], np.float32)
 
 
+class TrainedPolicy(Policy):
+    """A policy that is made of weights. Subclasses are dataclasses with a `name` and `sampled`."""
+
+    sampled: bool
+    action_values: bool = False
+
+    @abstractmethod
+    def arrays(self) -> dict[str, Any]:
+        """Return what its weights file holds."""
+
+    def with_sampling(self, sampled: bool) -> Self:
+        """Return the same weights, playing their distribution or else their best action."""
+        return cast(Self, replace(cast(Any, self), sampled=sampled))
+
+
+def state_in(view: View, size: int) -> Floats:
+    """Return a recurrent network's state, (rooms, size), which its caller must have kept."""
+    if size and view.memory.shape[1] != size:
+        raise CoinsError(
+            f"This network keeps {size} floats in view.memory, and this view has "
+            f"{view.memory.shape[1]}. Ask it through `consult`, `Agent` or `play`."
+        )
+    return view.memory
+
+
+def sample_actions(logits: Floats, luck: NDArray[Any]) -> Ints:
+    """Return a draw from the softmax of each column of `logits`, by that column's `luck`."""
+    cumulative = np.exp(logits - logits.max(axis=0))
+    for action in range(1, len(cumulative)):  # several times faster than `cumsum`
+        cumulative[action] += cumulative[action - 1]
+    passed = cumulative[:-1] <= luck * cumulative[-1]
+    actions: Ints = passed.view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.int64)
+    return actions
+
+
 @dataclass(frozen=True, eq=False)
-class Network(Policy):
+class Network(TrainedPolicy):
     """Dense layers from the flat observation to a number for each intent.
+
+    A `gru` reads the first layer's outputs, and the second layer then reads those outputs and the
+    GRU's state, which travels in `view.memory`.
 
     It plays the highest. If `sampled`, it draws from their softmax instead, by `view.luck`.
     It is frozen and copies its arrays, so that `identity` describes its play. Do not write into
@@ -41,6 +85,7 @@ class Network(Policy):
     name: str
     sampled: bool = False
     action_values: bool = False  # the numbers are expected scores, as DQN's are, and not logits
+    gru: GRU | None = field(default=None, repr=False)
     identity: str = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -51,6 +96,12 @@ class Network(Policy):
         sizes = [flat.SIZE, *(bias.size for bias in self.biases)]
         shapes = [(w.shape, b.shape) for w, b in zip(self.weights, self.biases, strict=True)]
         fitting = [((outputs, inputs), (outputs,)) for inputs, outputs in pairwise(sizes)]
+        if self.gru:
+            if len(sizes) < 3:
+                raise CoinsError("Its GRU needs a dense layer before it and one after it.")
+            self.gru.check_shapes(sizes[1])
+            fitting[1] = ((sizes[2], sizes[1] + self.gru.size), (sizes[2],))
+            object.__setattr__(self, "memory_size", self.gru.size)
         if shapes != fitting or sizes[-1] != len(Intent):
             raise CoinsError(
                 f"Its layers do not lead from the {flat.SIZE} numbers of a Coins observation "
@@ -61,7 +112,8 @@ class Network(Policy):
         object.__setattr__(self, "weights", tuple(np.array(weight) for weight in self.weights))
         object.__setattr__(self, "biases", tuple(np.array(bias) for bias in self.biases))
         digest = hashlib.sha256(repr((sizes, self.activation, self.sampled)).encode())
-        for array in (*self.weights, *self.biases):
+        recurrent = self.gru.arrays() if self.gru else {}
+        for array in (*self.weights, *self.biases, *recurrent.values()):
             if not np.isfinite(array).all():
                 raise CoinsError("Some of its weights are not finite numbers.")
             digest.update(array.tobytes())
@@ -69,35 +121,50 @@ class Network(Policy):
 
     @classmethod
     def padded(
-        cls, weights: list[Floats], biases: list[Floats], activation: str, name: str
+        cls,
+        weights: list[Floats],
+        biases: list[Floats],
+        activation: str,
+        name: str,
+        gru: GRU | None = None,
     ) -> Self:
         """Return a network from layers that read only the start of the observation.
 
         The first layer is widened with zeros to the observation's full size.
         """
         first = np.pad(weights[0], ((0, 0), (0, flat.SIZE - weights[0].shape[1])))
-        return cls([first, *weights[1:]], biases, activation, name)
+        return cls([first, *weights[1:]], biases, activation, name, gru=gru)
 
     @cached_property
     def inputs(self) -> int:
         """How many of the observation's first numbers it reads. The rest have weights of zero."""
         return int(np.flatnonzero(self.weights[0].any(axis=0)).max(initial=0)) + 1
 
+    def arrays(self) -> dict[str, Any]:
+        """Return what its weights file holds. Without a GRU, that is version 1 of the format."""
+        arrays: dict[str, Any] = {
+            "format": RECURRENT_FORMAT if self.gru else FORMAT,
+            "observation_version": OBSERVATION_VERSION,
+            "activation": self.activation,
+            **{f"weight_{layer}": weight for layer, weight in enumerate(self.weights)},
+            **{f"bias_{layer}": bias for layer, bias in enumerate(self.biases)},
+        }
+        if self.action_values:
+            arrays["action_values"] = True
+        if self.gru:
+            arrays |= {f"gru_{name}": array for name, array in self.gru.arrays().items()}
+        return arrays
+
     def __call__(self, view: View) -> Orders:
         """Return each room's best-rated intent or, if `sampled`, one drawn from the softmax."""
         observations = view.flat(self.inputs)
-        values = self._layers[0](observations)
-        activate = ACTIVATIONS[self.activation]
-        for layer in self._layers[1:]:
-            # A layer does its own ReLU, at no cost.
-            values = layer(values if self.activation == "relu" else activate(values))
+        values, state = self.forward(observations, state_in(view, self.memory_size))
         ratings = np.ascontiguousarray(values.T)  # (intents, rooms) is the quicker way round
-        gaps = ratings.max(axis=0) - ratings
         if self.sampled:
-            cumulative = np.exp(-gaps)
-            for intent in range(1, len(cumulative)):
-                cumulative[intent] += cumulative[intent - 1]
-            return Orders((cumulative[:-1] <= view.luck * cumulative[-1]).sum(axis=0))
+            return Orders(sample_actions(ratings, view.luck), memory=state)
+        if self.gru:
+            return Orders(ratings.argmax(axis=0), memory=state)
+        gaps = ratings.max(axis=0) - ratings
         # How many are near the top, and the sum of their numbers: quicker than an argmax.
         counts, sums = _COUNT_AND_SUM @ (gaps < NEAR_TIE)
         intents = sums.astype(np.int64)
@@ -106,10 +173,24 @@ class Network(Policy):
             intents[tied] = self.preferences(observations[tied]).argmax(axis=1)  # the lowest wins
         return Orders(intents)
 
+    def forward(self, observations: Floats, state: Floats) -> tuple[Floats, Floats | None]:
+        """Return the logits or action values, (rooms, intents), and the GRU's next state if any."""
+        values = self._layers[0](observations)
+        following = None
+        for number, layer in enumerate(self._layers[1:]):
+            if self.activation != "relu":  # a layer does its own ReLU, at no cost
+                values = ACTIVATIONS[self.activation](values)
+            if self.gru and number == 0:
+                following = self.gru(values, state)
+                values = np.hstack([values, following])
+            values = layer(values)
+        return values, following
+
     def preferences(self, observations: Floats) -> Floats:
         """Return the logits or action values, (rooms, intents), by a NumPy product per room.
 
         This is slow, and settles near ties only, so that stored games do not depend on `Layer`.
+        It is for networks without a GRU.
         """
         values = observations[:, None, : self.inputs] @ self.weights[0][:, : self.inputs].T
         for weight, bias in zip(self.weights[1:], self.biases, strict=False):

@@ -1,35 +1,29 @@
-"""The weights file, `coins.policy.v1`: plain arrays in an `.npz`, with no pickle in it."""
+"""The weights file: plain arrays in an `.npz`, with no pickle in it."""
 
 import io
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from coins_agents.learned.archive import LIMIT, open_archive
-from coins_agents.learned.network import Network
+from coins_agents.learned.gru import GRU
+from coins_agents.learned.network import FORMAT, RECURRENT_FORMAT, Network, TrainedPolicy
 from coins_agents.learned.sb3 import from_sb3_zip
 from coins_env import OBSERVATION_VERSION, CoinsError
+from coins_env.support.arrays import Floats
 from coins_env.support.files import AnyPath, read_bytes, replacing
 
-FORMAT = "coins.policy.v1"
+MODULE_FORMAT = "coins.module.v1"  # which coins_training writes and reads
 SHIPPED = ("champion", "diplomat", "aligned")
 
 
-def save(network: Network, path: AnyPath) -> None:
+def save(policy: TrainedPolicy, path: AnyPath) -> None:
     """Write a weights file. Whether it is sampled is for whoever loads it to say."""
-    arrays: dict[str, Any] = {
-        "format": FORMAT,
-        "observation_version": OBSERVATION_VERSION,
-        "activation": network.activation,
-        **{f"weight_{layer}": weight for layer, weight in enumerate(network.weights)},
-        **{f"bias_{layer}": bias for layer, bias in enumerate(network.biases)},
-    }
-    if network.action_values:
-        arrays["action_values"] = True
     with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, **arrays)
+        np.savez(file, **policy.arrays())
 
 
 def load(path: AnyPath, sampled: bool = False) -> Network:
@@ -44,12 +38,12 @@ def load(path: AnyPath, sampled: bool = False) -> Network:
     if plain in SHIPPED and not Path(path).is_file():
         path = shipped_file(plain)
     data = read_bytes(path, "weights file", LIMIT)
-    name = _policy_name(Path(path))
+    name = policy_name(Path(path), sampled)
     try:
         archive = open_archive(data)
         is_model = "policy.pth" in archive.namelist()
         network = from_sb3_zip(archive, name) if is_model else _from_npz(data, name)
-        return replace(network, name=f"{name}-sampled", sampled=True) if sampled else network
+        return network.with_sampling(True) if sampled else network
     except CoinsError as error:
         raise CoinsError(f"Cannot use the weights file {path}. {error}") from None
     except Exception as error:  # zipfile, zlib, NumPy and torch each fail in many ways
@@ -63,34 +57,63 @@ def shipped_file(name: str) -> Path:
     return Path(__file__).with_name(f"{name}.npz")
 
 
-def _policy_name(path: Path) -> str:
-    """Return the name for the policy in a weights file: the file's stem.
+def policy_name(path: Path, sampled: bool) -> str:
+    """Return the name for the policy in a weights file: the file's stem, and `-sampled` if it is.
 
-    Every run calls its weights policy.npz, so those go by the name of the run's folder.
+    Every run calls its weights policy.npz, so those go by the name of the run's folder. A second
+    learner's partner.npz goes by that name and `-partner`.
     """
-    if path.stem == "policy":
-        return path.absolute().parent.name or path.stem
-    return path.stem
+    name = path.stem
+    folder = path.absolute().parent.name
+    if name == "policy":
+        name = folder or name
+    elif name == "partner" and path.with_name("recipe.toml").exists():
+        name = f"{folder}-partner"
+    return f"{name}-sampled" if sampled else name
 
 
 def _from_npz(data: bytes, name: str) -> Network:
-    """Return the network in the bytes of a weights file, after checking its versions."""
-    # A number too large for float32 becomes infinite, which Network refuses.
-    with np.load(io.BytesIO(data), allow_pickle=False) as arrays, np.errstate(over="ignore"):
-        found = str(arrays["format"])
-        if found != FORMAT:
-            raise CoinsError(f"Its format is {found[:40]!r}, and this release reads {FORMAT!r}.")
-        version = int(arrays["observation_version"])
-        if version != OBSERVATION_VERSION:
-            raise CoinsError(
-                f"It was trained on observation version {version}, "
-                f"and this release has version {OBSERVATION_VERSION}."
-            )
-        layers = range(sum(key.startswith("weight_") for key in arrays))
-        weights, biases = (
-            [arrays[f"{kind}_{layer}"].astype(np.float32, casting="same_kind") for layer in layers]
-            for kind in ("weight", "bias")
+    """Return the network in the bytes of a weights file."""
+    with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+        return from_arrays(arrays, name)
+
+
+def from_arrays(arrays: Mapping[str, Any], name: str) -> Network:
+    """Return the network that the arrays of a weights file describe, if their versions fit."""
+    found = str(arrays["format"])
+    if found == MODULE_FORMAT:
+        raise CoinsError(
+            "It holds the weights of a user's own torch module, which need its code: "
+            "play coins_training.load_run(FOLDER).policy."
         )
-        activation = str(arrays["activation"])
-        values = bool(arrays.get("action_values", False))
-        return Network(weights, biases, activation, name, action_values=values)
+    if found not in (FORMAT, RECURRENT_FORMAT):
+        raise CoinsError(
+            f"Its format is {found[:40]!r}, "
+            f"and this release reads {FORMAT!r} and {RECURRENT_FORMAT!r}."
+        )
+    version = int(arrays["observation_version"])
+    if version != OBSERVATION_VERSION:
+        raise CoinsError(
+            f"It was trained on observation version {version}, "
+            f"and this release has version {OBSERVATION_VERSION}."
+        )
+
+    def floats(key: str) -> Floats:
+        # A number too large for float32 becomes infinite, which Network refuses.
+        with np.errstate(over="ignore"):
+            return np.asarray(arrays[key]).astype(np.float32, casting="same_kind")
+
+    layers = range(sum(key.startswith("weight_") for key in arrays))
+    gru = None
+    if found == RECURRENT_FORMAT:
+        if "gru_weight_ih" not in arrays:
+            raise CoinsError(f"Its format is {found!r}, but it holds no GRU.")
+        gru = GRU(*(floats(f"gru_{field.name}") for field in fields(GRU)))
+    return Network(
+        weights=[floats(f"weight_{layer}") for layer in layers],
+        biases=[floats(f"bias_{layer}") for layer in layers],
+        activation=str(arrays["activation"]),
+        name=name,
+        action_values=bool(arrays.get("action_values", False)),
+        gru=gru,
+    )

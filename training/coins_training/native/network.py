@@ -1,117 +1,185 @@
-"""One small network with both heads, and Adam for it.
+"""The built-in networks, and what the trainer asks of any other.
 
-Autograd takes a loss back to the network's outputs, so any loss will do. The dense layers' own
-gradients are written out here: at this size autograd's bookkeeping costs half as much again as the
-products, and `torch.optim` takes two seconds to import.
+A plain network maps observations, (samples, inputs), to logits, (samples, actions), and values,
+(samples,).
+
+A recurrent network has a `state_size`. It maps observations, (time, seats, inputs), and a state,
+(seats, state_size), to logits, values and the last state. No game ends within one call, and a
+game starts from a state of zeros.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from coins_agents.learned import Network
-from coins_env import BatchEnv, Intent
-from coins_training.recipe import NativeRecipe
+from coins_env import CoinsError
+from coins_env.policy import MEMORY_LIMIT
+from coins_env.support.errors import check_int
 
-INTENTS = len(Intent)
-BETAS, EPSILON = (0.9, 0.99), 1e-5  # Adam's
 ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_}
-# These turn a gradient after the activation into the one before it, in place, given its output.
-SLOPES = {
-    "relu": lambda grad, out: torch.ops.aten.threshold_backward(grad, out, 0, grad_input=grad),
-    "tanh": lambda grad, out: torch.ops.aten.tanh_backward(grad, out, grad_input=grad),
-}
 
 
-class ActorCritic:
-    """Dense layers from an observation to a logit for each intent, and then its value.
+class MLP(nn.Module):
+    """Dense layers that the policy and the value share. Its products are in `dtype`."""
 
-    The products are in `dtype`, and the parameters themselves in float32.
+    def __init__(
+        self,
+        inputs: int,
+        actions: int,
+        hidden: Sequence[int],
+        activation: str,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        super().__init__()
+        sizes = [inputs, *hidden]
+        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes))
+        self.head = Head(sizes[-1], actions)
+        self.activation = ACTIVATIONS[activation]
+        self.dtype = dtype
+        # Without autograd, each layer's outputs go to the same memory, which stays in the cache.
+        self.outputs = [torch.empty(0, dtype=dtype) for _ in hidden]
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        features = observations.to(self.dtype)
+        for layer, buffer in zip(self.layers, self.outputs, strict=True):
+            weight, bias = _cast(layer, self.dtype)
+            out = None if torch.is_grad_enabled() else buffer.resize_(len(features), len(bias))
+            features = self.activation(torch.addmm(bias, features, weight.T, out=out))
+        return self.head.logits_and_values(features)
+
+
+class RecurrentMLP(nn.Module):
+    """Dense layers with a GRU beside them.
+
+    The GRU reads the first layer's outputs. The next layer reads both those and the GRU's state,
+    so that a small GRU will do: what needs no memory does not pass through it.
     """
 
-    def __init__(self, recipe: NativeRecipe, dtype: torch.dtype) -> None:
-        self.activation, sizes = recipe.activation, [recipe.inputs, *recipe.hidden, INTENTS + 1]
-        self._shapes = [(n, width) for inputs, n in pairwise(sizes) for width in (inputs, 1)]
-        self.parameters = torch.zeros(sum(rows * width for rows, width in self._shapes))
-        stream = torch.Generator().manual_seed(recipe.seed)
-        *hidden, (head, _) = self.layers(self.parameters)
-        for weight, _ in hidden:
-            torch.nn.init.orthogonal_(weight, 2**0.5, stream)
-        torch.nn.init.orthogonal_(head, 1, stream)[:INTENTS] *= 0.01  # every intent as likely
-        self.mean, self.square, self.updates = 0 * self.parameters, 0 * self.parameters, 0
-        self._cast, self._gradient = self.parameters.to(dtype), self.mean.to(dtype, copy=True)
-        self._layers, self._gradients = self.layers(self._cast), self.layers(self._gradient)
-        self._scratch: dict[int, list[Tensor]] = {}  # used again and again, so it stays in cache
-        self._typical = _typical_inputs(recipe) if recipe.standardize else None
+    def __init__(
+        self, inputs: int, actions: int, hidden: Sequence[int], activation: str, state_size: int
+    ) -> None:
+        super().__init__()
+        sizes = [hidden[0] + state_size, *hidden[1:]]
+        later = [nn.Linear(*pair) for pair in pairwise(sizes)]
+        self.layers = nn.ModuleList([nn.Linear(inputs, hidden[0]), *later])
+        self.gru = nn.GRU(hidden[0], state_size)
+        self.head = Head(sizes[-1], actions)
+        self.activation = ACTIVATIONS[activation]
+        self.state_size = state_size
 
-    def layers(self, flat: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """Views of each layer's weight, (outputs, inputs), and bias, (outputs, 1)."""
-        parts = flat.split_with_sizes([rows * width for rows, width in self._shapes])
-        views = [part.view(shape) for part, shape in zip(parts, self._shapes, strict=True)]
-        return list(zip(views[::2], views[1::2], strict=True))
+    def forward(self, observations: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        time_and_seats = observations.shape[:2]
+        first, *later = self.layers
+        features = self.activation(first(observations.flatten(0, 1)))
+        states, _ = self.gru(features.view(*time_and_seats, -1), state[None])
+        features = torch.cat([features, states.flatten(0, 1)], dim=1)
+        for layer in later:
+            features = self.activation(layer(features))
+        logits, values = self.head.logits_and_values(features)
+        return logits.view(*time_and_seats, -1), values.view(time_and_seats), states[-1]
 
-    def prepare(self, observations: Tensor) -> Tensor:
-        """What it takes in place of these observations, apart from their type."""
-        if not self._typical:
-            return observations
-        return (observations - self._typical[0]).div_(self._typical[1])
 
-    def __call__(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        """From (samples, inputs) to log-probabilities, (intents, samples), and values, (samples,).
+class Head(nn.Linear):
+    """The last layer, with an output for each action and then one for the value."""
 
-        Samples go on the last axis, where a softmax over five intents is many times faster.
+    def __init__(self, inputs: int, actions: int) -> None:
+        super().__init__(inputs, actions + 1)
+
+    def logits_and_values(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Return logits, (samples, actions), and values, (samples,), in float32.
+
+        The product is made transposed, which is faster for so few outputs.
         """
-        *hidden, (head, head_bias) = self._layers
-        if (samples := len(observations)) not in self._scratch:
-            self._scratch[samples] = [bias.new_empty(len(bias), samples) for _, bias in hidden]
-        self._inputs = [observations.T, *self._scratch[samples]]  # of each layer
-        for (weight, bias), (x, out) in zip(hidden, pairwise(self._inputs), strict=True):
-            ACTIVATIONS[self.activation](torch.addmm(bias, weight, x, out=out))
-        outputs = torch.addmm(head_bias, head, self._inputs[-1]).float()
-        self._outputs = outputs[:INTENTS].requires_grad_(), outputs[INTENTS].requires_grad_()
-        return self._outputs[0].log_softmax(dim=0), self._outputs[1]
-
-    def descend(self, loss: Tensor, learning_rate: float) -> None:
-        """Take a step of Adam against a loss on what the last call returned."""
-        gradient = torch.vstack(torch.autograd.grad(loss, self._outputs)).to(self._cast.dtype)
-        for layer, (for_weight, for_bias) in reversed(list(enumerate(self._gradients))):
-            torch.mm(gradient, self._inputs[layer].T, out=for_weight)
-            torch.sum(gradient, dim=1, keepdim=True, out=for_bias)
-            if layer:
-                gradient = self._layers[layer][0].T @ gradient
-                SLOPES[self.activation](gradient, self._inputs[layer])
-        gradient, self.updates = self._gradient.float(), self.updates + 1
-        self.mean.lerp_(gradient, 1 - BETAS[0])
-        self.square.lerp_(gradient * gradient, 1 - BETAS[1])
-        first, second = (1 - beta**self.updates for beta in BETAS)  # both began at zero
-        spread = (self.square / second).sqrt_().add_(EPSILON)
-        self._cast.copy_(self.parameters.addcdiv_(self.mean, spread, value=-learning_rate / first))
-
-    def state(self) -> tuple[Tensor, Tensor, Tensor, int]:
-        return self.parameters, self.mean, self.square, self.updates
-
-    def restore(self, parameters: Tensor, mean: Tensor, square: Tensor, updates: int) -> None:
-        self._cast.copy_(self.parameters.copy_(parameters))
-        self.mean, self.square, self.updates = mean, square, updates
-
-    def policy(self) -> Network:
-        """A copy without the value head, which plays without torch."""
-        layers = self.layers(self.parameters.clone())
-        if self._typical:  # the first layer takes over what `prepare` does
-            (weight, bias), (centre, spread) = layers[0], self._typical
-            bias -= weight.div_(spread) @ centre[:, None]
-        weights, biases = [w.numpy() for w, _ in layers], [b.numpy()[:, 0] for _, b in layers]
-        weights[-1], biases[-1] = weights[-1][:INTENTS], biases[-1][:INTENTS]
-        return Network.padded(weights, biases, self.activation, "ppo")
+        weight, bias = _cast(self, features.dtype)
+        outputs = torch.addmm(bias[:, None], weight, features.T).float()
+        logits, values = outputs.split([self.out_features - 1, 1])  # type: ignore[no-untyped-call]
+        return logits.T, values.squeeze(0)
 
 
-def _typical_inputs(recipe: NativeRecipe) -> tuple[Tensor, Tensor]:
-    """Each input's mean and spread between cogs that steal half of the time."""
-    batch = BatchEnv(256, config=recipe.game, observation_size=recipe.inputs)
-    batch.reset(seed=0)
-    shape = (min(2 * recipe.game.max_beats, 200), 256, 2)
-    intents = np.random.default_rng(0).choice([Intent.TAKE_MINE, Intent.TAKE_ANY], shape)
-    seen = torch.from_numpy(np.array([batch.step(each).observations for each in intents]))
-    return seen.mean(dim=(0, 1, 2)), seen.std(dim=(0, 1, 2)) + 0.15  # some never vary
+def _cast(layer: Any, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """Return a dense layer's weight and bias in this type."""
+    return layer.weight.to(dtype), layer.bias.to(dtype)
+
+
+@torch.no_grad()
+def initialize(network: MLP | RecurrentMLP, seed: int) -> None:
+    """Give the dense layers orthogonal weights, under which all actions are about as likely."""
+    generator = torch.Generator().manual_seed(seed)
+    for layer in network.layers:
+        weight, bias = layer.parameters()
+        nn.init.orthogonal_(weight, 2**0.5, generator)
+        bias.zero_()
+    nn.init.orthogonal_(network.head.weight, 1, generator)
+    network.head.weight[:-1] *= 0.01
+    network.head.bias.zero_()
+
+
+def state_size_of(network: nn.Module) -> int:
+    """Return how many floats a network keeps for each seat, which is 0 for a plain one."""
+    return getattr(network, "state_size", 0)
+
+
+def step(network: nn.Module, observations: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Run any network for one step. Return logits, values and the next state, a row to a seat."""
+    if not state_size_of(network):
+        logits, values = network(observations)
+        return logits, values.flatten(), state
+    logits, values, state = network(observations[None], state)
+    return logits[0], values.flatten(), state
+
+
+def unroll(
+    network: nn.Module, observations: Tensor, state: Tensor, dones: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Run any network over samples in order of time. Return logits and values, a row to a sample.
+
+    `state` is each seat's before the first step. It starts again from zeros after `dones`.
+    """
+    if not state_size_of(network):
+        logits, values = network(observations)
+        return logits, values.flatten()
+    observations = observations.view(-1, len(state), observations.shape[1])
+    dones = dones.view(-1, len(state))
+    starts = dones[:-1].any(dim=1).nonzero().flatten() + 1
+    all_logits = []
+    all_values = []
+    for start, stop in pairwise([0, *starts.tolist(), len(dones)]):
+        logits, values, state = network(observations[start:stop], state)
+        state = state * ~dones[stop - 1, :, None]
+        all_logits.append(logits.flatten(0, 1))
+        all_values.append(values.flatten())
+    return torch.cat(all_logits), torch.cat(all_values)
+
+
+@torch.no_grad()
+def check_network(network: object, name: str, inputs: int, actions: int) -> nn.Module:
+    """Return a user's network, after a trial call has shown that its shapes are right."""
+    if not isinstance(network, nn.Module):
+        raise CoinsError(f"The network {name} is a {type(network).__name__}, not a torch module.")
+    size = check_int(f"The state_size of {name}", state_size_of(network), 0, MEMORY_LIMIT)
+    rows = (2, 7) if size else (7,)
+    given = {"observations": (*rows, inputs)}
+    wanted = {"logits": (*rows, actions), "values": rows}
+    if size:
+        given["state"] = wanted["state"] = (rows[-1], size)
+    rule = f"The network {name} must map {_describe(given)} to {_describe(wanted)}."
+    try:
+        outputs = network.eval()(*map(torch.zeros, given.values()))
+    except Exception as error:
+        raise CoinsError(f"{rule} It raised {type(error).__name__}: {error}") from error
+    several = isinstance(outputs, tuple | list)
+    found = [
+        tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+        for output in (outputs if several else [outputs])
+    ]
+    with_value_column = wanted | {"values": (*rows, 1)}
+    if found not in (list(wanted.values()), list(with_value_column.values())):
+        raise CoinsError(f"{rule} It gave {', '.join(map(str, found))}.")
+    return network
+
+
+def _describe(shapes: dict[str, tuple[int, ...]]) -> str:
+    return ", ".join(f"{name} {shape}" for name, shape in shapes.items())

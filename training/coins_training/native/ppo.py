@@ -1,154 +1,143 @@
-"""PPO on the batch engine: play some beats, work out advantages, and learn from them.
+"""Proximal Policy Optimization (Schulman et al., 2017), in plain torch."""
 
-With `alignment` above 0 it is Advantage Alignment (Duque et al., ICLR 2025). Arrays are
-(beats, seats) unless they say otherwise.
-"""
-
-from collections import deque
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from coins_agents.learned import Network
-from coins_env.support.arrays import Floats
-from coins_training.learner import RECENT_GAMES, Learner, has_bfloat16
-from coins_training.native.network import ActorCritic
-from coins_training.opponents import LoadedOpponents
-from coins_training.recipe import NativeRecipe
-from coins_training.seats import Seats
-
-CLIP = 0.2
+from coins_env import CoinsError
+from coins_training.native import stock_gradient
+from coins_training.native.adam import FusedAdam
+from coins_training.native.network import state_size_of, unroll
+from coins_training.native.rollout import Batch, Rollout
+from coins_training.recipe import NativeRecipe, interpolate
 
 
-class Rollout(NamedTuple):
-    seen: Tensor  # (beats, seats, inputs)
-    intents: Tensor
-    log_probabilities: Tensor  # of those intents, when they were chosen
-    values: Floats  # with one more row, for what follows the last beat
-    rewards: Floats
-    going_on: Floats  # 0 where the beat ended a game, and 1 elsewhere
+class Prediction(NamedTuple):
+    """What the network makes of a batch now, with gradients. Tensors have a row for each sample."""
+
+    logits: Tensor  # (samples, actions)
+    log_probs: Tensor  # of the batch's actions
+    entropy: Tensor
+    values: Tensor
 
 
-class NativeLearner(Learner):
-    recipe: NativeRecipe
+class PPO:
+    """One learner's algorithm. Subclass it, and override `rewards`, `advantages` or `loss`.
 
-    def __init__(self, recipe: NativeRecipe, opponents: LoadedOpponents) -> None:
-        super().__init__(recipe, opponents, Seats)
-        self.seats.seed(recipe.seed)
-        self.seats.reset()
-        self.dtype = torch.bfloat16 if recipe.bfloat16 and has_bfloat16() else torch.float32
-        self.network = ActorCritic(recipe, self.dtype)
+    A checkpoint holds its attributes: tensors, arrays, plain values, generators, and whatever has
+    a `state_dict`. A recipe's `settings` replace the class attributes of the same names.
+    """
+
+    def __init__(self, recipe: NativeRecipe, network: nn.Module) -> None:
+        self.recipe = recipe
+        self.network = network
+        self.optimizer: Any = FusedAdam(network.parameters(), betas=(0.9, 0.99), eps=1e-5)
         self.random = np.random.default_rng(recipe.seed)
-        self.recent_scores: deque[float] = deque(maxlen=RECENT_GAMES)
-        # Advantage Alignment's two running sums, for the seats that play each other.
-        self.past = np.zeros(self.seats.paired, np.float32)
-        self.reach = np.ones(self.seats.paired, np.float32)
-        # Once it has freed a block this large, glibc stops handing each minibatch's memory back to
-        # the system and faulting it in again, which took a fifth of the time.
-        np.empty(2**24, np.uint8)
+        self.progress = 0.0  # the share of the run that is done
+        self.entropy_weight = torch.tensor(recipe.entropy[0])
+        self.metrics: dict[str, Tensor | float] = {}  # logged after each stage, as train/NAME
+        vars(self).update(recipe.settings)
 
-    def update(self) -> None:
-        rollout = self.play()
-        surprises, advantages = self.advantages(rollout)
-        returns, spread = advantages + rollout.values[:-1], float(advantages.std()) + 1e-6
-        advantages = (advantages - advantages.mean()) / spread
-        if self.recipe.alignment:
-            self.align(advantages, (surprises - surprises.mean()) / spread, rollout.going_on)
-        self.learn(rollout, advantages, returns, spread)
+    def rewards(self, rollout: Rollout) -> Tensor:
+        """Return the rewards to learn from, (time, seats)."""
+        return rollout.rewards
 
-    @torch.no_grad()
-    def play(self) -> Rollout:
-        recipe, shape = self.recipe, (self.recipe.rollout, self.recipe.envs)
-        seen = torch.empty((shape[0] + 1, shape[1], recipe.inputs), dtype=self.dtype)
-        intents, log_probabilities = np.empty(shape, np.int64), np.empty(shape, np.float32)
-        values = np.empty(seen.shape[:2], np.float32)
-        rewards, going_on = np.empty(shape, np.float32), np.empty(shape, np.float32)
-        luck, each_seat = self.random.random(shape, np.float32), np.arange(recipe.envs)
-        for beat in range(recipe.rollout + 1):
-            observations = torch.from_numpy(self.seats.observe(recipe.inputs))
-            now = seen[beat].copy_(self.network.prepare(observations))
-            logs, values[beat] = (out.detach().numpy() for out in self.network(now))
-            if beat == recipe.rollout:
-                break
-            intents[beat] = _draw(np.exp(logs), luck[beat])
-            log_probabilities[beat] = logs[intents[beat], each_seat]
-            rewards[beat], ended = self.seats.play_beat(intents[beat])
-            going_on[beat] = ~ended
-            self.recent_scores.extend(self.seats.start_again(ended).tolist())
-        chosen = torch.from_numpy(intents), torch.from_numpy(log_probabilities)
-        return Rollout(seen[:-1], *chosen, values, rewards, going_on)
+    def advantages(self, rollout: Rollout) -> Tensor:
+        """Return the advantages for the loss, (time, seats). The default is standardised GAE."""
+        return rollout.gae
 
-    def advantages(self, rollout: Rollout) -> tuple[Floats, Floats]:
-        """Each beat's temporal-difference error, and the generalised advantage that sums them."""
-        discounts = self.recipe.gamma * rollout.going_on
-        surprises = rollout.rewards + discounts * rollout.values[1:] - rollout.values[:-1]
-        advantages = surprises.copy()
-        for beat in reversed(range(len(advantages) - 1)):
-            advantages[beat] += self.recipe.gae_lambda * discounts[beat] * advantages[beat + 1]
-        return surprises, advantages
+    def loss(self, batch: Batch) -> Tensor:
+        """Return the scalar to minimise. The default is the clipped loss of PPO."""
+        now = self.predict(batch)
+        ratio = (now.log_probs - batch.log_probs).exp()
+        clipped = ratio.clamp(1 - self.recipe.clip, 1 + self.recipe.clip)
+        policy_loss = -torch.min(ratio * batch.advantages, clipped * batch.advantages).mean()
+        value_loss = nn.functional.mse_loss(now.values, batch.returns)
+        entropy_loss = -now.entropy.mean()
+        self.metrics["value_loss"] = value_loss.detach()
+        self.metrics["entropy_loss"] = entropy_loss.detach()
+        value_weight = self.recipe.value_weight / batch.gae_std  # whatever the rewards' scale
+        return policy_loss + value_weight * value_loss + self.entropy_weight * entropy_loss
 
-    def align(self, advantages: Floats, surprises: Floats, going_on: Floats) -> None:
-        """Favour what helps the other seat if this game has gone well so far, and else what hurts.
+    def predict(self, batch: Batch) -> Prediction:
+        """Run the network on a batch."""
+        logits, values = unroll(self.network, batch.observations, batch.state, batch.dones)
+        log_probs = logits.T.log_softmax(dim=0)  # many times faster with the samples last
+        entropy = -(log_probs.exp() * log_probs).sum(dim=0)
+        chosen = log_probs.gather(0, batch.actions[None]).squeeze(0)
+        return Prediction(logits, chosen, entropy, values)
 
-        A(t) gains β · W(t) · B(t), where B is the other seat's advantage, and W(t) is the sum
-        over the game's earlier beats k of d^(t − k) · A(k). Each A(k) is cut off before t, so W is
-        a sum of past surprises, and `reach` is how many advantages the newest one is part of.
-        """
-        recipe, paired = self.recipe, self.seats.paired
-        theirs = advantages[:, np.arange(paired) ^ 1]  # seats 2n and 2n + 1 share a room
-        for beat, decay in enumerate(recipe.alignment_decay * going_on[:, :paired]):
-            advantages[beat, :paired] += recipe.alignment * self.past * theirs[beat]
-            self.past = decay * (self.past + self.reach * surprises[beat, :paired])
-            self.reach = 1 + decay * recipe.gamma * recipe.gae_lambda * self.reach
+    def estimate(self, rollout: Rollout) -> None:
+        """Add TD errors, generalised advantage estimates (GAE) and returns to a rollout."""
+        rollout.rewards = self._checked("rewards", self.rewards(rollout), rollout.dones.shape)
+        discounts = self.recipe.gamma * ~rollout.dones
+        rollout.td_errors = rollout.rewards + discounts * rollout.next_values - rollout.values
+        gae = rollout.td_errors.clone()
+        decays = self.recipe.gae_lambda * discounts
+        for time in reversed(range(len(gae) - 1)):
+            gae[time].addcmul_(decays[time], gae[time + 1])
+        rollout.returns = gae + rollout.values
+        rollout.gae_std = gae.std(correction=0) + 1e-6
+        rollout.gae = (gae - gae.mean()) / rollout.gae_std
 
-    def learn(self, rollout: Rollout, advantages: Floats, returns: Floats, spread: float) -> None:
+    def update(self, rollout: Rollout) -> None:
+        """Learn from a rollout: one step of the optimizer for each minibatch of each epoch."""
         recipe = self.recipe
-        learning_rate, entropy_weight = self.now(recipe.learning_rate), self.now(recipe.entropy)
-        value_weight = recipe.value_weight / spread  # so that the rewards' scale matters little
-        columns = *rollout[:3], torch.from_numpy(advantages), torch.from_numpy(returns)
-        samples = [column.flatten(0, 1) for column in columns]
+        advantages = self._checked("advantages", self.advantages(rollout), rollout.dones.shape)
+        self.entropy_weight = torch.tensor(interpolate(recipe.entropy, self.progress))
+        for group in self.optimizer.param_groups:
+            group["lr"] = interpolate(recipe.learning_rate, self.progress)
+        self.network.train()
         for _ in range(recipe.epochs):
-            order = torch.from_numpy(self.random.permutation(recipe.round_steps))
-            for rows in order.view(-1, recipe.minibatch):
-                seen, intent, before, advantage, target = (s.index_select(0, rows) for s in samples)
-                logs, value = self.network(seen)
-                ratio = (logs.gather(0, intent[None]) - before).exp()
-                # PPO's clip: nothing is gained by moving a probability further than CLIP.
-                gain = (ratio * advantage).clamp(max=advantage.add(advantage.abs(), alpha=CLIP))
-                negative_entropy = (logs.exp() * logs).sum(dim=0)
-                miss = torch.nn.functional.mse_loss(value, target, reduction="none")
-                loss = value_weight * miss + entropy_weight * negative_entropy - gain
-                self.network.descend(loss.mean(), learning_rate)
-        self.figures["train/value_loss"] = miss.mean().item()
-        self.figures["train/entropy_loss"] = negative_entropy.mean().item()
+            for batch in self.minibatches(rollout, advantages.detach()):
+                self.optimizer.zero_grad()
+                self._backward(batch)
+                if recipe.max_grad_norm:
+                    nn.utils.clip_grad_norm_(self.network.parameters(), recipe.max_grad_norm)
+                self.optimizer.step()
 
-    # What a run asks of any learner
+    def minibatches(self, rollout: Rollout, advantages: Tensor) -> Iterator[Batch]:
+        """Yield each sample once. A recurrent network gets whole columns, in order of time."""
+        time, seats = rollout.dones.shape
+        if state_size_of(self.network):
+            first_of_each_step = seats * torch.arange(time)[:, None]
+            for columns in self._order(seats).view(-1, self.recipe.minibatch // time):
+                rows = (first_of_each_step + columns).flatten()
+                yield rollout.select(advantages, rows, rollout.state[columns])
+        elif self.recipe.shuffle:
+            for rows in self._order(time * seats).view(-1, self.recipe.minibatch):
+                yield rollout.select(advantages, rows, rollout.state)
+        else:
+            for start in range(0, time * seats, self.recipe.minibatch):
+                span = slice(start, start + self.recipe.minibatch)
+                yield rollout.select(advantages, span, rollout.state)
 
-    def network_now(self) -> Network:
-        return self.network.policy()
+    def _backward(self, batch: Batch) -> None:
+        """Give the weights the gradient of the loss."""
+        if stock_gradient.applies(self) and not self.recipe.compile:
+            stock_gradient.backward(self, batch)
+            return
+        compute_loss = torch.compile(self.loss) if self.recipe.compile else self.loss
+        loss = self._checked("loss", compute_loss(batch), ())
+        if not loss.requires_grad:
+            raise CoinsError(f"{type(self).__name__}.loss does not depend on the weights.")
+        loss.backward()  # type: ignore[no-untyped-call]
 
-    def scores(self) -> list[float]:
-        return list(self.recent_scores)
+    def _order(self, count: int) -> Tensor:
+        """Return the numbers below `count`, shuffled if the recipe says so."""
+        if self.recipe.shuffle:
+            return torch.from_numpy(self.random.permutation(count))
+        return torch.arange(count)
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "network": self.network.state(),
-            "stream": self.random.bit_generator.state,
-            "recent_scores": self.scores(),
-            "sums": (torch.from_numpy(self.past), torch.from_numpy(self.reach)),
-        }
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self.network.restore(*state["network"])
-        self.random.bit_generator.state = state["stream"]
-        self.recent_scores.extend(state["recent_scores"])
-        self.past, self.reach = (tensor.numpy() for tensor in state["sums"])
-
-
-def _draw(probabilities: Floats, luck: Floats) -> Any:
-    """An intent for each column. Row by row, this is several times faster than `cumsum`."""
-    for intent in range(1, len(probabilities) - 1):
-        probabilities[intent] += probabilities[intent - 1]
-    return (probabilities[:-1] <= luck).sum(axis=0)
+    def _checked(self, method: str, result: object, shape: tuple[int, ...]) -> Tensor:
+        """Return what a method gave, unless it is no tensor of this shape or is not finite."""
+        name = f"{type(self).__name__}.{method}"
+        if not isinstance(result, Tensor) or result.shape != shape:
+            found = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
+            raise CoinsError(f"{name} must return a tensor of shape {tuple(shape)}, not {found}.")
+        if not np.isfinite(result.detach().float().numpy()).all():
+            raise CoinsError(f"{name} is not finite, {self.progress:.0%} into the run.")
+        return result

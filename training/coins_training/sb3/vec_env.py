@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 
 from coins_env import CoinsError, Intent
 from coins_env.baselines import BASELINES
-from coins_env.config import Config, ConfigFields
+from coins_env.config import Config, ConfigFields, configure
 from coins_env.faces.settings import Setting
 from coins_env.faces.vector import info_columns
 from coins_env.intents import check_actions
@@ -17,13 +17,19 @@ from coins_env.observations import flat
 from coins_env.support.arrays import Ints
 from coins_env.support.errors import one_of
 from coins_training.pool import Opponents, Pool
-from coins_training.rewards import Reward
+from coins_training.rewards import Reward, check_reward, pay
 from coins_training.seats import SELF_PLAY, Seats
 
 
 def _check_no_rendering(mode: object) -> None:
     if mode is not None:
         raise CoinsError("A CoinsVecEnv does not render. Watch a game with coins play.")
+
+
+def _check_prosocial(prosocial: object) -> float:
+    if not isinstance(prosocial, int | float) or not np.isfinite(prosocial):
+        raise CoinsError(f"prosocial must be a finite number, not {prosocial!r}.")
+    return prosocial
 
 
 class CoinsVecEnv(Seats, VecEnv):
@@ -38,6 +44,8 @@ class CoinsVecEnv(Seats, VecEnv):
     """
 
     render_mode: Any = Setting(_check_no_rendering)
+    prosocial = Setting(_check_prosocial)
+    reward = Setting(check_reward)
 
     def __init__(
         self,
@@ -50,15 +58,11 @@ class CoinsVecEnv(Seats, VecEnv):
         config: Config | None = None,
         **fields: Unpack[ConfigFields],
     ) -> None:
-        super().__init__(
-            num_envs,
-            opponents,
-            prosocial=prosocial,
-            reward=reward,
-            variant=variant,
-            config=config,
-            **fields,
-        )
+        super().__init__(num_envs, opponents, configure(variant=variant, config=config, **fields))
+        self.prosocial = prosocial
+        self.reward = reward
+        if reward is not None and prosocial:
+            raise CoinsError("Give either prosocial or a reward of your own, not both.")
         self.render_mode = None
         VecEnv.__init__(self, self.num_envs, flat.observation_space(), Discrete(len(Intent)))
 
@@ -66,7 +70,11 @@ class CoinsVecEnv(Seats, VecEnv):
         self._actions = check_actions(actions, (self.num_envs,))
 
     def step_wait(self) -> VecEnvStepReturn:
-        rewards, dones = self.play_beat(self._actions)
+        beat = self.play_beat(self._actions)
+        dones = beat.dones
+        rewards = beat.rewards + self.prosocial * beat.other_rewards
+        if self.reward:
+            rewards = pay(self.reward, rewards, beat.other_rewards)
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         if len(ended := np.flatnonzero(dones)):
             for env, info in zip(ended.tolist(), self._last_infos(ended), strict=True):

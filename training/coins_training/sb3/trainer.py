@@ -12,47 +12,60 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import FloatSchedule
 
-from coins_agents.learned import Network, from_sb3
+from coins_agents.learned import from_sb3
+from coins_agents.learned.network import TrainedPolicy
 from coins_env.support.files import replacing
-from coins_training.learner import RECENT_GAMES, Learner, has_bfloat16
-from coins_training.opponents import LoadedOpponents
-from coins_training.recipe import A2CRecipe, DQNRecipe, PPORecipe, Recipe
+from coins_training.loading import LoadedRecipe
+from coins_training.recipe import A2CRecipe, DQNRecipe, PPORecipe, Recipe, interpolate
 from coins_training.sb3.vec_env import CoinsVecEnv
+from coins_training.trainer import RECENT_GAMES, Trainer, has_bfloat16
 
 TARGET_ROUNDS = 8  # between copies to DQN's target network
 COUNTERS = ("num_timesteps", "_n_updates", "_n_calls")  # the last is DQN's alone
 
 
-class SB3Learner(Learner):
+class SB3Trainer(Trainer):
+    """Has one learner, which is an SB3 model."""
+
     seats: CoinsVecEnv
 
-    def __init__(self, recipe: Recipe, opponents: LoadedOpponents) -> None:
-        super().__init__(recipe, opponents, CoinsVecEnv)
-        self.model = _build(recipe, self.seats)
+    def __init__(self, loaded: LoadedRecipe) -> None:
+        recipe = loaded.recipe
+        seats = CoinsVecEnv(
+            recipe.envs,
+            loaded.pool,
+            prosocial=recipe.prosocial,
+            reward=loaded.code.get(recipe.reward),
+            config=recipe.game,
+        )
+        super().__init__(loaded, seats)
+        self.model = _build(recipe, seats)
         self.model.set_logger(Logger(None, []))
 
     def update(self) -> None:
         recipe = self.recipe
         model = self.model
         # SB3's own schedules would start over with each call of `learn`.
-        model.lr_schedule = FloatSchedule(self.now(recipe.learning_rate))
+        model.lr_schedule = FloatSchedule(interpolate(recipe.learning_rate, self.progress))
         if isinstance(recipe, DQNRecipe) and isinstance(model, DQN):
-            model.exploration_rate = self.now(recipe.epsilon)
+            model.exploration_rate = interpolate(recipe.epsilon, self.progress)
             model.exploration_schedule = FloatSchedule(model.exploration_rate)
         if isinstance(recipe, PPORecipe | A2CRecipe) and isinstance(model, PPO | A2C):
-            model.ent_coef = self.now(recipe.entropy)
+            model.ent_coef = interpolate(recipe.entropy, self.progress)
         if recipe.bfloat16 and has_bfloat16():
             torch.set_float32_matmul_precision("medium")  # until the round ends
         model.learn(recipe.round_steps, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
-        self.figures = dict(model.logger.name_to_value)
 
-    def network_now(self) -> Network:
+    def networks(self) -> list[TrainedPolicy]:
         policy = from_sb3(self.model)
-        assert isinstance(policy, Network)
-        return policy
+        assert isinstance(policy, TrainedPolicy)
+        return [policy]
 
-    def scores(self) -> list[float]:
-        return [game["r"] for game in self.model.ep_info_buffer or ()]
+    def recent_scores(self) -> list[list[float]]:
+        return [[game["r"] for game in self.model.ep_info_buffer or ()]]
+
+    def metrics(self) -> list[dict[str, float]]:
+        return [{name: float(value) for name, value in self.model.logger.name_to_value.items()}]
 
     def save_model(self, path: Path) -> None:
         self.model.save(packed := io.BytesIO())  # torch would garble the error of a full disk
