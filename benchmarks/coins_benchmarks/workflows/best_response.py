@@ -103,8 +103,8 @@ def _response_by_search(subject: Policy, config: Config) -> BestResponse:
     both = play_both_seats(planner, subject, config, seeds)
     figures = _response_figures("planner", both, config)
     with suppress(UnforkableError):  # its games are few, so their luck is worth taking out
-        scores = adjust([both[0], both[1].swapped()], subject, config).scores
-        figures["lower_bound"] = intervals.mean(scores.mean(axis=0))
+        adjusted = adjust([both[0], both[1].swapped()], subject, config)
+        figures["lower_bound"] = intervals.mean(*adjusted.by_seed())
     return figures
 
 
