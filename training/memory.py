@@ -1,21 +1,39 @@
 """The comparison in docs/algorithms.md: a GRU and a plain network, on a task that needs memory."""
 
-from statistics import fmean
+import numpy as np
 
+from coins_agents import play_many
+from coins_env import Intent, Orders, Policy
 from coins_training import train
-from coins_training.evaluation import evaluate
 
-OPPONENTS = ["honest", "grim"]
-TASK = {"variant": "harsh", "opponents": OPPONENTS, "inputs": 19, "steps": 3_000_000}
+
+class Drowsy(Policy):
+    """Keeps to its own coins, but raids for a beat after it has noticed a theft.
+
+    It notices nothing in a beat if it began the beat before in the top three rows.
+    """
+
+    name = "drowsy"
+    identity = "v1"
+    memory_size = 3
+
+    def __call__(self, view):
+        was_up, was_asleep, thefts = view.memory.T
+        noticed = (view.thefts[:, 1] > thefts) & (was_asleep == 0)
+        is_up = view.positions[:, 0, 1] <= 3
+        memory = np.stack([is_up, was_up, view.thefts[:, 1]], axis=1)
+        return Orders(np.where(noticed, Intent.TAKE_THEIRS, Intent.TAKE_MINE), memory=memory)
+
+
+# The first 44 floats of the observation end just before the history.
+TASK = {"opponents": Drowsy(), "inputs": 44, "variant": "harsh", "gru_size": 16}
+BRIEF_EVALUATION = {"stages": 1, "evaluation_seeds": 100}
 
 for network in ("mlp", "gru"):
-    means = []
-    for seed in range(3):
-        out = f"runs/memory/{network}-{seed}"
-        keys = {**TASK, "network": network, "seed": seed, "stages": 2, "evaluation_seeds": 100}
-        run = train("fast", out=out, resume=True, **keys)
-        results = evaluate(run.policy, run.recipe.game, 2000, OPPONENTS)
-        scores = {name: round(facts["score"], 1) for name, facts in results.items()}
-        means.append(fmean(facts["score"] for facts in results.values()))
-        print(f"{network}, seed {seed}: {scores}, mean {means[-1]:.1f}")
-    print(f"{network}: {fmean(means):.1f}")
+    keys = {**TASK, **BRIEF_EVALUATION, "network": network}
+    sweep = train("fast", out=f"runs/memory/{network}", seeds=range(5), resume=True, **keys)
+    for name, policy in sweep.policies.items():
+        games = play_many(policy, Drowsy(), seeds=range(4000), variant="harsh")
+        score = games.scores[:, 0].mean()
+        lost = games.thefts[:, 1].mean()
+        print(f"{network}, {name}: score {score:.1f}, coins lost to raids {lost:.2f}")

@@ -20,6 +20,7 @@ from coins_agents.learned.archive import LIMIT
 from coins_env import BatchEnv, CoinsError, Config, Orders, Policy, parallel_env
 from coins_training import CoinsVecEnv, export
 from coins_training.evaluation import baseline_mean, evaluate
+from tests.agents.networks import random_gru
 
 CHAMPION = Path(learned.__file__).with_name("champion.npz")
 nn = torch.nn
@@ -258,6 +259,20 @@ def test_no_pickle_in_a_file_is_run(tmp_path, saved):
 def test_weights_that_do_not_fit(tmp_path, changes, message):
     with np.load(CHAMPION) as arrays:
         np.savez(tmp_path / "changed.npz", **dict(arrays) | changes)
+    assert message in refusal(tmp_path / "changed.npz")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"gru_weight_hh": np.zeros((18, 5))}, "shapes of its GRU"),
+        ({"gru_bias_hh": np.zeros(())}, "shapes of its GRU"),
+        ({"gru_bias_ih": np.full(18, np.inf)}, "not finite"),
+        ({"weight_1": np.zeros((5, 4))}, "Coins observation"),
+    ],
+)
+def test_a_gru_that_does_not_fit(tmp_path, changes, message):
+    np.savez(tmp_path / "changed.npz", **random_gru().arrays() | changes)
     assert message in refusal(tmp_path / "changed.npz")
 
 

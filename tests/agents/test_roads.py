@@ -11,6 +11,7 @@ from coins_agents import Agent, games, load_policy, play, play_many
 from coins_benchmarks import run_tournament
 from coins_env import BatchEnv, CoinsError, Intent, Orders, Policy, env, parallel_env
 from coins_training import CoinsVecEnv
+from tests.agents.networks import random_gru
 
 SEEDS = [3, 900, 41, 7, 12, 5]
 GREEDY = Intent.TAKE_ANY
@@ -31,7 +32,7 @@ def diarist(seen):
     return {"intent": count % 5, "notes": str(count)}
 
 
-@pytest.fixture(params=[Moody(), diarist], ids=["memory", "notes"])
+@pytest.fixture(params=[Moody(), diarist, random_gru()], ids=["memory", "notes", "gru"])
 def policy(request):
     return load_policy(request.param)
 

@@ -10,13 +10,14 @@ from types import SimpleNamespace
 import pytest
 from websockets.sync.server import serve
 
-from coins_agents import background, play
+from coins_agents import background, learned, play
 from coins_agents.hosting import player, protocol
 from coins_agents.hosting.client import HostClient, PolicyRunner
 from coins_env import CoinsError, Order, Orders, Policy, parallel_env
 from coins_env.support.observer import Observer, observing
 from tests.agents.hosting.harness import PATIENCE, TOKENS, orders
 from tests.agents.model_server import ModelServer, Status
+from tests.agents.networks import random_gru
 
 WELCOME = json.dumps({"type": "welcome", "alias": "Copper\x1b[2J", "opponent": "Cobalt"})
 FINAL = json.dumps({"type": "final"})
@@ -110,6 +111,16 @@ def test_memory_notes_luck_and_the_config_reach_a_policy_as_at_home(host, run_pl
     assert (run.code, run.err) == (0, "")
     for key in ("intent", "say", "notes", "source"):
         assert orders(game.replay(), 1, key) == orders(at_home, 1, key)
+
+
+def test_a_gru_keeps_its_state_as_at_home(host, run_player, tmp_path):
+    learned.save(random_gru(), tmp_path / "gru.npz")
+    spec = f"learned:{tmp_path / 'gru.npz'}"
+    game = host(minBeats=12, maxBeats=12)
+    game.join(0, scripted="greedy")
+    assert run_player(game.seat_url(1), PLAYER_POLICY=spec).code == 0
+    at_home = orders(play("greedy", spec, seed=7, min_beats=12, max_beats=12), 1, "intent")
+    assert orders(game.replay(), 1, "intent") == at_home and len(set(at_home)) > 1
 
 
 @pytest.mark.slow
