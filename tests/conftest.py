@@ -2,7 +2,18 @@
 
 import os
 
-PREFIXES = ("AWS_", "BEDROCK_", "COGAME_", "COWORLD_", "OPENAI_", "PLAYER_", "RAY_")
+PREFIXES = (
+    "ANTHROPIC_",
+    "GEMINI_",
+    "OPENROUTER_",
+    "AWS_",
+    "BEDROCK_",
+    "COGAME_",
+    "COWORLD_",
+    "OPENAI_",
+    "PLAYER_",
+    "RAY_",
+)
 for name in [name for name in os.environ if name.startswith(PREFIXES)]:
     del os.environ[name]
 os.environ.update(

@@ -19,6 +19,8 @@ EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL
 
 def pages_with(text):
     pages = [page for page in PAGES if text in page.read_text()]
+    if text == "```python":  # this one needs a server, and has a test of its own
+        pages.remove(ROOT / "docs/analysis.md")
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 

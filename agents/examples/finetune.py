@@ -12,9 +12,10 @@ from datasets import Dataset, load_dataset
 from peft import LoraConfig
 from teachers import OPPONENTS, TAUGHT, WORDINGS
 from torch.nn.functional import cross_entropy
-from transformers import set_seed
+from transformers import AutoTokenizer, set_seed
 from trl import SFTConfig, SFTTrainer
 
+from coins_agents.llm import chat_text
 from coins_benchmarks.export import export_teacher
 
 
@@ -48,11 +49,22 @@ rows = load_dataset("json", data_files=f"{arguments.out}/games/*/train.jsonl", s
 rows = rows.filter(lambda row: row["seed"] % 5 < 4)  # four games in five are plenty
 # Most beats are peaceful. In equal numbers, the rare ones that tell strategies apart count too.
 kinds = rows.shuffle(seed=0).to_pandas().groupby(["policy", "intent"])
+tokenizer = AutoTokenizer.from_pretrained(arguments.model)
 
+
+def tokenize(row):
+    """The reply, after exactly the tokens that the model will have read when it plays."""
+    prefix = chat_text(tokenizer, row["prompt"])
+    texts = [prefix, prefix + row["completion"][0]["content"] + tokenizer.eos_token]
+    asked, whole = tokenizer(texts, add_special_tokens=not tokenizer.chat_template)["input_ids"]
+    return {"input_ids": whole, "labels": [-100] * len(asked) + whole[len(asked) :]}
+
+
+chosen = Dataset.from_pandas(kinds.head(arguments.rows))
 set_seed(0)
 trainer = ReplyTrainer(
     arguments.model,
-    train_dataset=Dataset.from_pandas(kinds.head(arguments.rows)),
+    train_dataset=chosen.map(tokenize, remove_columns=chosen.column_names),
     peft_config=LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM"),
     args=SFTConfig(
         arguments.out,
@@ -61,7 +73,11 @@ trainer = ReplyTrainer(
         learning_rate=8e-4,
         warmup_steps=10,
         use_cpu=True,
-        model_init_kwargs={"dtype": "bfloat16", "attn_implementation": "eager"},
+        model_init_kwargs={
+            "dtype": "bfloat16",
+            "attn_implementation": "eager",
+            "use_kernels": False,
+        },
         gradient_checkpointing=False,
         save_steps=100,
         save_total_limit=1,

@@ -3,6 +3,7 @@
 from coins_benchmarks.analysis.figures import Dilemma, Profile, Summary
 from coins_benchmarks.forks.review import Review
 from coins_benchmarks.statistics.intervals import Estimate
+from coins_benchmarks.workflows.decisions import decisions
 from coins_benchmarks.workflows.dilemma import check_dilemma
 from coins_benchmarks.workflows.profile import profile_policy
 from coins_benchmarks.workflows.review import review_replay
@@ -16,6 +17,7 @@ __all__ = [
     "Review",
     "Summary",
     "check_dilemma",
+    "decisions",
     "profile_policy",
     "review_replay",
     "run_tournament",

@@ -341,10 +341,10 @@ def is_legacy_folder(path: Path) -> bool:
     return False
 
 
-def find_profile_folder(plan: Plan, stem: Path) -> Path | None:
-    """Return the folder that 0.1.0 chose for this profile, if there is one beside `stem`."""
+def find_profile_folder(plan: Plan, prefix: Path) -> Path | None:
+    """Return the folder that 0.1.0 chose for this profile, whose path starts with `prefix`."""
     subject = plan.players[0]
-    for path in sorted(stem.parent.glob(f"{stem.name}-??????")):
+    for path in sorted(prefix.parent.glob(f"{prefix.name}-??????")):
         with suppress(CoinsError):
             folder = LegacyFolder.open(path)
             old = folder.manifest.released
@@ -401,7 +401,10 @@ def _has_outage(record: Record) -> bool:
 def _record_from_replay(
     path: Path, config: Config, names: tuple[str, str], sources: list[str]
 ) -> Record:
-    """Read a game with a model, which 0.1.0 stored as a replay."""
+    """Read a game with a model, which 0.1.0 stored as a replay, into today's form of stored game.
+
+    `sources` says for each seat whether a script or something external gave its orders.
+    """
     replay = read_replay(path)
     intents = np.full((1, 2, config.max_beats), -1, np.int8)
     record = Record(replay["seed"], intents, sources, [[], []])

@@ -1,6 +1,7 @@
 """Reading users' files within a limit, and writing files whole or not at all."""
 
 import contextlib
+import errno
 import json
 import os
 import re
@@ -23,6 +24,7 @@ _COSTLY_TOML = {
 }
 # The longest and busiest replay has at most about half as many of each.
 _MOST_JSON_MARKS = {"[": 2_000_000, "{": 2_000_000, '"': 20_000_000, ",": 40_000_000}
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
 
 
 def read_bytes(path: AnyPath, what: str, limit: int) -> bytes:
@@ -120,6 +122,13 @@ def locked(folder: Path, rival: str) -> Iterator[None]:
         lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
     except filelock.Timeout:
         raise CoinsError(f"Another {rival} is running in {folder}.") from None
+    except (OSError, NotImplementedError) as error:
+        if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+            raise
+        raise CoinsError(
+            f"The file system of {folder} has no file locks, as on some network drives. Two runs "
+            "could then spoil each other's files: choose a folder on a local disk."
+        ) from None
     with lock:
         yield
 

@@ -9,14 +9,15 @@ import numpy as np
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
+from safetensors.torch import load_file, save_file
 
 from coins_agents import load_policy, play, play_many
-from coins_agents.llm import tally
+from coins_agents.llm import chat_text, tally
 from coins_agents.llm.providers.local.likelihood import Scorer
 from coins_agents.llm.text.framing import SHIPPED, read_framing
 from coins_agents.llm.text.prompt import Prompt
 from coins_env import CoinsError, Intent, Order
-from tests.agents.prompting import beats, orders_of
+from tests.agents.prompting import beats, orders_of, view_of
 from tests.tiny_model import save_tiny_model
 
 
@@ -192,3 +193,42 @@ def test_what_cannot_be_loaded_gets_one_line(coins, tmp_path, monkeypatch):
     assert "lacks model.layers.2" in refusal("deeper")
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     assert "'local' extra" in refusal("cut")
+
+
+@pytest.mark.parametrize(
+    ("ending", "scored"),
+    [
+        ("{{ strftime_now('%d %b %Y') }}", "01 Jan 2025"),
+        ("<think>\n\n", "<think>\n\n</think>\n\n"),
+        ("<think></think>", "<think></think>"),
+    ],
+)
+def test_a_template_adds_no_date_of_today_and_leaves_no_thinking_open(tmp_path, ending, scored):
+    model, tokenizer = save_tiny_model(tmp_path, chat_template="{{ messages[1].content }}" + ending)
+    prompt = Prompt("s", "u")
+    assert chat_text(tokenizer, prompt.messages()) == "u" + scored
+    replies = [read_framing("compact").reply(Order(intent)) for intent in Intent]
+    shared = Scorer(model, tokenizer).encode(prompt, replies).shared
+    assert shared == len("u" + scored + '{"intent": "')
+
+
+@pytest.mark.parametrize("renamed", [".layers.", ".layers.1."], ids=["all", "one"])
+def test_an_adapter_that_does_not_fit_is_refused(tmp_path, renamed):
+    base, _ = save_tiny_model(tmp_path / "base")
+    base.name_or_path = str(tmp_path / "base")
+    tuned = get_peft_model(base, LoraConfig(target_modules=["v_proj"]))
+    tuned.save_pretrained(tmp_path / "lora", save_embedding_layers=False)
+    weights = load_file(file := tmp_path / "lora/adapter_model.safetensors")
+    save_file({k.replace(renamed, f".inner{renamed}"): v for k, v in weights.items()}, file)
+    with pytest.raises(CoinsError, match="does not fit its base model"):
+        local(tmp_path / "lora")
+
+
+def test_probabilities_are_the_frequencies_of_its_moves_at_temperature_1(tmp_path):
+    save_tiny_model(tmp_path)
+    orders = local(tmp_path, temperature=1, logprobs=True)(view_of(600))  # one prompt, 600 draws
+    odds = orders[0].extra["attempts"][0]["probabilities"]
+    expected = np.array([odds[intent.name.lower()] for intent in Intent])
+    assert expected.sum() == pytest.approx(1) and expected.max() < 0.95
+    assert np.bincount(orders.intents, minlength=5) / 600 == pytest.approx(expected, abs=0.06)
+    assert "probabilities" not in local(tmp_path)(view_of(1))[0].extra["attempts"][0]

@@ -86,10 +86,11 @@ def test_coins_prompt_prints_exactly_what_a_model_gets(coins):
     assert "before beat 1," in coins("prompt", "llm:sheriff", "--set", "min_beats=1").out
 
 
-def test_three_strategies_ship():
+def test_three_strategies_ship_each_with_a_neutral_wording():
     policies = [load_policy(f"LLM: {name.upper()}", model=print) for name in SHIPPED]
-    assert [policy.name for policy in policies] == ["neighbour", "opportunist", "sheriff"]
-    assert len({policy.strategy for policy in policies}) == 3
+    names = ["neighbour", "opportunist", "sheriff"]
+    assert {policy.name for policy in policies} == {*names, *(f"{n}-neutral" for n in names)}
+    assert len({policy.strategy for policy in policies}) == 6
 
 
 def test_a_file_as_windows_saves_it_with_braces_and_escapes(tmp_path):

@@ -50,7 +50,9 @@ def test_a_teachers_rows_are_its_game_as_text_env_tells_it(tmp_path, framing):
 def test_the_format_is_as_it_was_stored(tmp_path):
     how = {"strategies": "Be fair.", "opponents": "greedy", "framing": "compact", **beats(2)}
     export_teacher("tit-for-tat", tmp_path, seeds=[7], **how)
-    assert (tmp_path / "train.jsonl").read_text() == (DATA / "export-v1.jsonl").read_text()
+    stored = [json.loads(line) for line in (DATA / "export-v1.jsonl").read_text().splitlines()]
+    as_scored = {"chat_template_kwargs": {"enable_thinking": False}}
+    assert rows_of(tmp_path) == [row | as_scored for row in stored]
 
 
 def test_the_seed_decides_the_file_and_games_take_turns_with_strategies(coins, tmp_path):

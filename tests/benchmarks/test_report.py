@@ -153,4 +153,4 @@ def test_a_model_that_never_decided_is_given_no_character(tmp_path, tab):  # noq
     profile_policy(prompt(""), out=tmp_path, episodes=1, min_beats=1, max_beats=1)
     tab.goto((tmp_path / "profile.html").as_uri())
     expect(tab.locator(".warning")).to_contain_text("100.0% of its decisions fell back")
-    expect(tab.locator("dd")).to_have_count(0)
+    expect(tab.locator("dl:not(#provenance) dd")).to_have_count(0)

@@ -10,7 +10,7 @@ from typing import TextIO
 from coins_env.support.observer import Observer, observing
 from coins_env.support.text import printable
 
-log = logging.getLogger("coins_agents")
+log = logging.getLogger("coins_agents.hosting")
 log.setLevel(logging.INFO)
 client_log = log.getChild("clients")  # for whatever a client can cause again and again
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from coins_agents.hosting.config import HostConfig
 from coins_agents.llm import ModelOptions, PromptPolicy
+from coins_agents.llm.options import SERVICES
 
 BEDROCK_DEFAULT = "us.anthropic.claude-haiku-4-5-20251001-v1:0"
 COWORLD_DEFAULT = "anthropic/claude-haiku-4.5"
@@ -38,7 +39,7 @@ def choose_model(config: HostConfig, flags: Mapping[str, Any]) -> HostModel:
     if configured.lower() == ORIGINAL_DEFAULT:
         configured = ""
     name = (flags.get("model") or _read_variable(variable) or configured or default).strip()
-    if not name.lower().startswith(("bedrock:", "openai:", "hf:")):
+    if not name.lower().startswith(tuple(f"{each}:" for each in SERVICES)):
         name = f"{service}:{name}"
     platform = {} if "base_url" in flags else _platform_options(name, gateway)
     limits = {"request_timeout": config.llm_timeout_seconds, "max_tokens": config.max_output_tokens}

@@ -15,7 +15,7 @@ class Decision(TypedDict):
     seat: int
     beat: int
     source: str
-    attempts: list[dict[str, Any]]  # as in an `order` event, each with its `key` and `problem`
+    attempts: list[dict[str, Any]]  # as in an `order` event, with the fields of `stored_attempt`
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,9 @@ class Tally:
     reasoning_tokens: int = 0  # among the output tokens
     dollars: float = 0.0
     priced: int = 0  # the replies that `dollars` covers: those with a price and a count of tokens
+    # In a study, of the requests that failed before these replies came:
+    timeouts: int = 0
+    lost_dollars: float = 0.0  # as far as the service counted them
 
     @classmethod
     def of(cls, decisions: Iterable[Mapping[str, Any]]) -> "Tally":
@@ -54,6 +57,8 @@ class Tally:
             reasoning_tokens=sum(attempt.get("reasoningTokens", 0) for attempt in attempts),
             dollars=sum(attempt.get("dollars", 0.0) for attempt in attempts),
             priced=sum("dollars" in attempt for attempt in attempts),
+            timeouts=sum(attempt.get("timeouts", 0) for attempt in attempts),
+            lost_dollars=sum(attempt.get("lostDollars", 0.0) for attempt in attempts),
         )
 
     @property

@@ -4,13 +4,15 @@ import random
 import threading
 import time
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from datetime import UTC, datetime
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from coins_agents import background
 from coins_agents.llm.failures import FailureHandler, unusable_model
-from coins_agents.llm.options import ModelOptions
+from coins_agents.llm.options import CHAT_SERVICES, ModelOptions
 from coins_agents.llm.providers.provider import (
+    SLOW_REPLY_FACTOR,
     AttemptError,
     Completion,
     FunctionProvider,
@@ -27,16 +29,18 @@ from coins_agents.llm.spending.store import Question
 from coins_agents.llm.text.framing import Framing
 from coins_agents.llm.text.prompt import Prompt
 from coins_agents.llm.turn import Attempt
-from coins_env import CoinsError
+from coins_env import CoinsError, __version__
 from coins_env.support.errors import require_extra
 from coins_env.support.observer import observer
+from coins_env.support.text import printable
 
 # All in seconds.
 PATIENCE = 120.0  # unless the options say otherwise: a quota by the minute is back by then
 SETUP_PATIENCE = 10.0  # for a failure that more likely comes from the setup than from an outage
 FIRST_PAUSE = 0.5
-LONGEST_PAUSE = 20.0
+LONGEST_PAUSE = 10.0
 QUOTA_PAUSE = 1.0  # for everyone on that server, after a 429 that names no wait
+_MAX_MODEL_NAME = 200  # characters
 _ADVICE = {
     "timeout": "A slow model needs a longer --request-timeout.",
     "throttled": "The quota may be spent: try again later, or set --requests-per-minute.",
@@ -72,6 +76,7 @@ class ModelClient:
         self._clock = current_clock.get()
         self._provider: Provider | None = FunctionProvider(function) if function else None
         self._connecting = threading.Lock()
+        self._first_request = threading.Lock()
         self._last_reply_time: float | None = None
         self._has_warned = False  # of the outage that is being waited out
 
@@ -88,7 +93,7 @@ class ModelClient:
             return self._provider
 
     def read(self, prompt: Prompt, reply: Completion) -> Attempt:
-        """Return the attempt that a reply of this model makes."""
+        """Parse a reply of this model into its order, or into why it has none."""
         return Attempt.read(prompt, reply, self.framing.intents, self.options.lenient)
 
     def complete(self, request: Request, budget: Budget | None = None) -> Completion:
@@ -171,7 +176,14 @@ class ModelClient:
             raise AttemptError("throttled", cause, fix=fix, fatal=True, sent=False)
         pause = 0.0
         try:
-            return self._send_within_budget(request, budget) if budget else self._send(request)
+            if budget is None:
+                return self._send(request, self._failures.may_wait and options.patience is not None)
+            if budget.max_cost is not None:
+                # Until a reply has shown what the service really charges, requests go singly.
+                with self._first_request:
+                    if not self._last_reply_time:
+                        return self._send_within_budget(request, budget)
+            return self._send_within_budget(request, budget)
         except AttemptError as error:
             if error.retry_after is not None:
                 pause = error.retry_after
@@ -195,41 +207,84 @@ class ModelClient:
         budget.reserve(max_dollars)
         cost: float | None = 0.0
         try:
-            reply = self._send(request)
+            reply = self._send(request, is_patient=True)
             cost = reply.dollars
             return reply
         except AttemptError as error:
-            cost = None if error.maybe_billed else 0.0
+            if error.bill:
+                cost = error.bill.dollars
+            elif error.maybe_billed:
+                cost = None
             raise
         finally:
             budget.settle(max_dollars, cost)
 
-    def _send(self, request: Request) -> Completion:
-        """Send one request. The reply gets its latency and cost, and loses any quoted key."""
+    def _send(self, request: Request, is_patient: bool) -> Completion:
+        """Send one request, and return the reply with what the client knows of it.
+
+        If failures are waited out (`is_patient`), a slow reply is waited for too.
+        """
         options = self.options
         prompt = request.question.prompt
-        call = partial(self.connect(), prompt, request.luck)
+        provider = self.connect()
+        seconds = options.request_timeout
+        if is_patient:
+            patience = PATIENCE if options.patience is None else options.patience
+            seconds = min(SLOW_REPLY_FACTOR * seconds, seconds + patience)
+        call = partial(provider, prompt, request.luck, seconds)
         key = read_key(options.key_variable) if options.key_variable else None
         started = time.monotonic()
         try:
             # A model in this process cannot be hung up on, and how long it takes must not matter.
-            is_local = options.service == "hf"
-            reply = call() if is_local else _call_with_timeout(call, options.request_timeout)
+            reply = call() if options.service == "hf" else _call_with_timeout(call, seconds)
         except AttemptError as error:
             error.detail = without_keys(error.detail, key)
             error.latency_ms = round(1000 * (time.monotonic() - started))
+            if error.bill:
+                is_free = not (
+                    error.bill.input_tokens or error.bill.output_tokens or error.bill.dollars
+                )
+                error.bill = error.bill._replace(
+                    dollars=0.0 if is_free else self._cost_of(error.bill)
+                )
             raise
         self._last_reply_time = self._clock.now()
         self._has_warned = False
         reply = reply._replace(
             text=without_keys(reply.text, key),
             thinking=without_keys(reply.thinking, key),
+            model=printable(without_keys(reply.model, key))[:_MAX_MODEL_NAME],
+            dollars=self._cost_of(reply),
             max_tokens=options.max_tokens,
             latency_ms=round(1000 * (time.monotonic() - started)),
-            dollars=self.price.of(reply) if reply.input_tokens and self.price else None,
+            received_at=datetime.now(UTC).isoformat(timespec="microseconds"),
+            server=provider.server if isinstance(provider.server, str) else "",
+            version=__version__,
         )
-        self._failures.count_reply(self.read(prompt, reply))
+        attempt = self.read(prompt, reply)
+        self._failures.count_reply(attempt)
+        if options.logprobs and attempt.order and not reply.probabilities:
+            _warn_of_missing_logprobs(reply.server, options.label)
         return reply
+
+    def _cost_of(self, reply: Completion) -> float | None:
+        """Return the dollars that the service states for a reply, or else those by its tokens."""
+        dollars = reply.dollars
+        if self.price and dollars is None and reply.input_tokens:
+            dollars = self.price.of(reply)
+        if self.price and dollars:
+            self.price.observe_charge(reply, dollars)
+        return dollars
+
+
+@cache
+def _warn_of_missing_logprobs(server: str, model: str) -> None:
+    """Report a server that sends no log-probabilities. The cache makes it happen only once."""
+    where = f" at {server}" if server else ""
+    observer().warning(
+        f"There are no log-probabilities for the intent in the replies from {model}{where}, so its "
+        "probabilities are unknown."
+    )
 
 
 def _call_with_timeout(call: Callable[[], Completion], seconds: float) -> Completion:
@@ -241,7 +296,7 @@ def _call_with_timeout(call: Callable[[], Completion], seconds: float) -> Comple
         return background.start(call).result(seconds)
     except TimeoutError:
         cause = f"no reply came within {seconds:g} s"
-        raise AttemptError("timeout", cause, maybe_billed=True) from None
+        raise AttemptError("timeout", cause, maybe_billed=True, too_slow=True) from None
     except (AttemptError, RephraseError):
         raise
     except Exception as error:  # a library's own fault must not end a hosted game
@@ -258,7 +313,7 @@ def _make_provider(options: ModelOptions, framing: Framing, headers: Mapping[str
         from coins_agents.llm.providers.bedrock import BedrockProvider
 
         return BedrockProvider(options, headers)
-    if options.service == "openai":
+    if options.service in CHAT_SERVICES:
         require_extra("llm", "httpx", "genai_prices")
         from coins_agents.llm.providers.chat import ChatProvider
 

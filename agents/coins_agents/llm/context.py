@@ -13,6 +13,7 @@ import numpy as np
 from coins_agents.llm.accounting import Decision
 from coins_agents.llm.sources import ReplySource
 from coins_agents.llm.spending.store import Question, digest
+from coins_agents.llm.transcript import stored_attempt
 from coins_agents.llm.turn import Attempt, Turn
 from coins_env import View
 from coins_env.view import origin_of
@@ -99,7 +100,7 @@ class ContextMatch(NamedTuple):
             seat=turn.observation["slot"],
             beat=turn.observation["beat"],
             source=source,
-            attempts=[a.to_json() | {"key": a.key, "problem": a.problem} for a in attempts],
+            attempts=[stored_attempt(attempt) for attempt in attempts],
         )
         self.context.decisions.append(decision)
 

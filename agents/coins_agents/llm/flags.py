@@ -42,6 +42,7 @@ _FLAGS = (
     _flag("key_variable", str, "NAME", "The environment variable that holds the key."),
     _flag("patience", float, "SECONDS", "Wait this long for a failing service, and then stop."),
     _flag("price", str, "IN,OUT[,CACHED]", "Dollars a million tokens, in place of the list price."),
+    _flag("logprobs", bool, None, "Keep the probability that the model gave each intent."),
     _flag("identity", str, "TEXT", "Tells apart models that are served under one name."),
 )
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Annotated, Any, Literal, Self, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self, TypedDict
 
 from pydantic import (
     AfterValidator,
@@ -22,21 +22,52 @@ from coins_env.support.errors import CoinsError, check_keys, first_problem
 from coins_env.support.files import AnyPath
 
 _AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
-MODEL_FORMS = "bedrock:ID, openai:NAME for any chat-completion server, or hf:NAME or hf:FOLDER"
+MODEL_FORMS = (
+    "bedrock:ID, openai:NAME for any chat-completion server, anthropic:NAME, gemini:NAME, "
+    "openrouter:NAME, or hf:NAME or hf:FOLDER"
+)
 _MAX_EXTRA_CHARACTERS = 10_000
 # With one of these replaced, a reply could not be read, or its cost not be bounded.
 _OWN_FIELDS = {"model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens"}
-# How a model is reached and paid for. These may change without changing a game.
+# How a model is reached and paid for, and what is kept of a reply. They change no game.
 CONNECTION_OPTIONS = frozenset(
-    {"base_url", "invoke_model", "key_variable", "price"}
+    {"base_url", "invoke_model", "key_variable", "price", "logprobs"}
     | {"request_timeout", "patience", "max_in_flight", "requests_per_minute"}
 )
+
+
+class ChatService(NamedTuple):
+    """A service that the chat provider reaches."""
+
+    base_url: str
+    key_variable: str
+    unsupported: frozenset[str] = frozenset()  # options and request fields that it would not honour
+
+
+CHAT_SERVICES = {
+    "openai": ChatService("https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "anthropic": ChatService(
+        "https://api.anthropic.com/v1",
+        "ANTHROPIC_API_KEY",
+        frozenset(
+            {"reply_schema", "response_format", "reasoning_effort", "seed", "service_tier"}
+            | {"logprobs", "top_logprobs", "presence_penalty", "frequency_penalty"}
+        ),
+    ),
+    "gemini": ChatService(
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "GEMINI_API_KEY",
+        frozenset({"logprobs", "top_logprobs"}),
+    ),
+    "openrouter": ChatService("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+}
+SERVICES = ("bedrock", "hf", *CHAT_SERVICES)
 
 
 def _tidy_model(text: str) -> str:
     """Return `service:name` with the service in lower case. Raises ValueError for another form."""
     service, _, name = (part.strip() for part in text.partition(":"))
-    if service.lower() not in ("bedrock", "openai", "hf") or not name:
+    if service.lower() not in SERVICES or not name:
         raise ValueError(f"write {MODEL_FORMS}")
     return f"{service.lower()}:{name}"
 
@@ -111,6 +142,7 @@ class ModelKeywords(TypedDict, total=False):
     patience: float | None
     price: str | Sequence[float] | None
     identity: str | None
+    logprobs: bool
 
 
 class ModelOptions(
@@ -139,6 +171,14 @@ class ModelOptions(
     patience: Annotated[float, Field(ge=0, le=7 * 86_400)] | None = None
     price: _Price | None = None  # dollars a million tokens: input, output, and cached input
     identity: Annotated[str, Field(min_length=1, max_length=200)] | None = None  # of the model
+    logprobs: bool = False  # whether to keep the probability of each intent
+
+    if not TYPE_CHECKING:  # type checkers make the signature from the fields
+
+        def __init__(self, **options: Any) -> None:
+            if callable(options.get("model")):
+                raise CoinsError("A model function goes in PromptPolicy(text, function=...).")
+            super().__init__(**options)
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> Self:
@@ -155,7 +195,7 @@ class ModelOptions(
 
     @property
     def service(self) -> str:
-        """`bedrock`, `openai` or `hf`; empty with no model named."""
+        """The part of `model` before its colon, such as `openai`; empty with no model named."""
         return (self.model or "").partition(":")[0]
 
     @property
@@ -171,10 +211,20 @@ class ModelOptions(
     @model_validator(mode="after")
     def _check_service(self) -> Self:
         """Refuse the options that the model's service does not take."""
-        if self.reply_schema and self.service == "bedrock":
-            raise ValueError("reply_schema is only for openai: models")
-        if self.invoke_model and self.service in ("openai", "hf"):
+        if self.service == "bedrock" and (self.reply_schema or self.logprobs):
+            option = "reply_schema" if self.reply_schema else "logprobs"
+            raise ValueError(f"{option} is only for openai: and other chat models, not for Bedrock")
+        if self.invoke_model and self.service not in ("", "bedrock"):
             raise ValueError("invoke_model is only for bedrock: models")
-        if (self.temperature or 0) > 1 and self.service == "bedrock":
-            raise ValueError("Bedrock takes a temperature of at most 1")
+        if (self.temperature or 0) > 1 and self.service in ("bedrock", "anthropic"):
+            raise ValueError(f"{self.service.title()} takes a temperature of at most 1")
+        extra = self.extra_body or {}
+        if service := CHAT_SERVICES.get(self.service):
+            in_use = {*self.model_dump(exclude_defaults=True), *extra}
+            if unsupported := in_use & service.unsupported:
+                raise ValueError(f"{self.service}: models do not honour {min(unsupported)}")
+        if self.service == "gemini" and self.reasoning_effort and "thinking_config" in str(extra):
+            raise ValueError("Gemini takes reasoning_effort or a thinking_config, but not both")
+        if self.logprobs and not isinstance(extra.get("provider", {}), dict):
+            raise ValueError("the provider in extra_body must be a JSON object")
         return self

@@ -1,5 +1,6 @@
 """The prompt policy: a written strategy, played by a model."""
 
+import os
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
@@ -14,7 +15,7 @@ from coins_agents.llm.context import ContextMatch, find_context
 from coins_agents.llm.failures import AlwaysFallBack, FailureHandler, StopOnBadSetup
 from coins_agents.llm.options import CONNECTION_OPTIONS, ModelOptions
 from coins_agents.llm.providers.local.folder import fingerprint, own_framing
-from coins_agents.llm.providers.provider import AttemptError, ModelFunction
+from coins_agents.llm.providers.provider import AttemptError, ModelFunction, without_secrets
 from coins_agents.llm.spending.store import Question, digest
 from coins_agents.llm.text.framing import Framing, read_framing
 from coins_agents.llm.text.strategy import tidy_strategy
@@ -61,6 +62,8 @@ class PromptPolicy(Policy):
         if name not in _SETTINGS or "_client" not in vars(self):
             super().__setattr__(name, value)
             return
+        if name == "strategy" and value == self.strategy:  # a host assigns it in every beat
+            return
         changed = object.__new__(type(self))
         vars(changed).update(vars(self), **{name: value})
         del changed._client  # or each assignment below would come through here again
@@ -84,8 +87,14 @@ class PromptPolicy(Policy):
         self.framing = framing or read_framing(
             options.framing or own_framing(options) or "standard"
         )
-        self.facts = {"strategy": self.strategy, "model": options.model, **self.framing.facts()}
         self._play_settings = _play_settings(options, self.framing)
+        self.facts = {
+            "strategy": self.strategy,
+            "model": options.model,
+            **self.framing.facts(),
+            "settings": _settings_to_record(options),
+        }
+        self.framing.warn_if_given_away(self.strategy)
         self._function_token = _token_of(self.function)
 
     def _make_client(self) -> None:
@@ -204,6 +213,16 @@ def _play_settings(options: ModelOptions, framing: Framing) -> dict[str, Any]:
     if weights := fingerprint(options):
         settings["weights"] = weights
     return settings
+
+
+def _settings_to_record(options: ModelOptions) -> dict[str, Any]:
+    """Return every option that can shape an answer, defaults included, with no secret in it."""
+    unrecorded = CONNECTION_OPTIONS - {"request_timeout", "logprobs"} | {"model", "framing"}
+    settings = options.model_dump(mode="json", exclude=set(unrecorded))
+    if weights := fingerprint(options):
+        settings["weights"] = weights
+    key = os.environ.get(options.key_variable or "")
+    return dict(without_secrets(settings, key))
 
 
 _tokens: WeakKeyDictionary[object, dict[object, str]] = WeakKeyDictionary()

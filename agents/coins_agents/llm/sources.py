@@ -16,6 +16,7 @@ from coins_agents.llm.client import ModelClient, Request
 from coins_agents.llm.providers.provider import Completion
 from coins_agents.llm.spending.budget import Budget, RequestNotSent
 from coins_agents.llm.spending.store import Question, ReplyStore
+from coins_agents.llm.turn import Attempt
 
 ReplySource: TypeAlias = Callable[[Request, ModelClient], Completion]
 
@@ -119,11 +120,11 @@ class ReplyCache:
         try:
             with self._changed:
                 self.store.open_for_writing()
-            reply = client.complete(request, self.budget)
+            noting = request._replace(on_retry=partial(self._note_failure, request))
+            reply = client.complete(noting, self.budget)
             with self._changed:
                 self.budget.spending.add_reply(reply)
-                self.store.save(request.question, reply)
-            return reply
+                return self.store.save(request.question, reply)
         except BaseException as error:
             self.budget.stop(error, request.question.entrant)
             raise
@@ -132,6 +133,17 @@ class ReplyCache:
                 self._purchases.pop(request.question.key, None)
                 self._close_store_if_idle()
                 self._changed.notify_all()
+
+    def _note_failure(self, request: Request, attempt: Attempt) -> None:
+        """Count and save a failed request, if it timed out or the service billed it."""
+        request.on_retry(attempt)
+        error = attempt.error
+        assert error
+        dollars = (error.bill.dollars or 0.0) if error.bill else 0.0
+        if error.too_slow or dollars:
+            with self._changed:
+                self.budget.spending.add_lost_requests(error.too_slow, dollars)
+                self.store.save_lost_request(request.question.key, error.too_slow, dollars)
 
     def _close_store_if_idle(self) -> None:
         if self._is_closing and not self._purchases:

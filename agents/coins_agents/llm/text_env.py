@@ -66,6 +66,7 @@ class TextEnv(Episodes):
         self.framing = framing
         self.seat = seat
         self.lenient = lenient
+        self.framing.warn_if_given_away(self.strategy)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

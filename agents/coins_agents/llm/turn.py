@@ -7,7 +7,8 @@ from typing import Any, Self
 from coins_agents.llm.providers.provider import AttemptError, Completion
 from coins_agents.llm.text.framing import Framing
 from coins_agents.llm.text.prompt import Prompt
-from coins_agents.llm.text.reply import InvalidReplyError, parse_reply, split_thinking
+from coins_agents.llm.text.reply import InvalidReplyError, is_only_an_answer, parse_reply
+from coins_agents.llm.text.thinking import split_thinking
 from coins_env import Order, View
 from coins_env.baselines import reciprocator
 from coins_env.support.text import well_formed
@@ -27,15 +28,23 @@ class Attempt:
 
     @classmethod
     def read(cls, prompt: Prompt, reply: Completion, names: Sequence[str], lenient: bool) -> Self:
-        """Return the attempt that a reply makes. `names` are the framing's for the intents."""
+        """Parse a reply into its order, or into why it has none. `names` are the intents'."""
         attempt = cls(prompt, completion=reply)
         if reply.declined:
             attempt.error = AttemptError("refused", "the model or its filter declined")
             return attempt
         # Text that was cut off may all be thinking, whose opening tag was in the chat template.
         may_be_draft = reply.cut_off and not thinking_of(reply)
+        text = reply.text
+        if reply.thinking.strip() and not text.strip() and not reply.cut_off:
+            if not is_only_an_answer(reply.thinking, lenient):
+                # The cause is part of the second try's prompt, by which stored replies are found.
+                fix = "All of it came in the reasoning field: check the server's reasoning parser."
+                attempt.error = AttemptError("invalid", "the reply was empty", fix=fix)
+                return attempt
+            text = reply.thinking  # where a server's parser has put the whole answer
         try:
-            attempt.order = parse_reply(reply.text, lenient and not may_be_draft, names)
+            attempt.order = parse_reply(text, lenient and not may_be_draft, names)
         except InvalidReplyError as error:
             cut_off = AttemptError("invalid", "the reply was cut off", fix="Raise --max-tokens.")
             attempt.error = cut_off if reply.cut_off else AttemptError("invalid", str(error))
@@ -63,7 +72,9 @@ class Attempt:
 
     def to_json(self) -> dict[str, Any]:
         """Return its entry in the `attempts` of an `order` event."""
-        reply = self.completion or Completion(latency_ms=self.error.latency_ms if self.error else 0)
+        reply = self.completion or Completion()
+        if self.error and not self.completion:
+            reply = (self.error.bill or reply)._replace(latency_ms=self.error.latency_ms)
         entry: dict[str, Any] = {
             "failure": self.error.failure if self.error else None,
             "latencyMs": reply.latency_ms,
@@ -74,6 +85,7 @@ class Attempt:
             "cachedTokens": reply.cached_tokens,
             "reasoningTokens": reply.reasoning_tokens,
             "cutOff": self.is_cut_off,
+            "probabilities": reply.probabilities,
         }
         entry |= {name: value for name, value in optional.items() if value}
         if reply.dollars is not None:

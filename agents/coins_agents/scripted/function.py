@@ -4,10 +4,11 @@ import importlib
 import reprlib
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from coins_agents.scripted.state import StateWatcher
 from coins_env import CoinsError, Intent, Observation, Order, Orders, Policy, View
 from coins_env.intents import intent_named
 from coins_env.support.errors import unknown
@@ -23,6 +24,9 @@ class FunctionPolicy(Policy):
     function: Function
     name: str = "function"
     identity: str | None = None
+    _state: StateWatcher = field(
+        default_factory=StateWatcher, init=False, repr=False, compare=False
+    )
     microseconds = 100  # most of it goes on the observation
 
     def __call__(self, view: View) -> Orders:
@@ -32,7 +36,8 @@ class FunctionPolicy(Policy):
         """Return the function's order for one observation. Raise CoinsError if it gives none."""
         where = f"Policy {self.name!r}, in beat {observation['beat']},"
         try:
-            answer = self.function(observation)
+            with self._state.watching(self.function, self.name, observation):
+                answer = self.function(observation)
         except Exception as error:
             raise CoinsError(f"{where} raised {type(error).__name__}: {error}") from error
         reply = answer if isinstance(answer, Mapping) else {"intent": answer}

@@ -139,7 +139,9 @@ def prompt(
     game = Game(config_from(variant, changes), seed=7)
     for _ in range(min(3, game.config.min_beats - 1)):
         game.play([Order(Intent.TAKE_MINE, notes="Keeping the peace."), Order(Intent.TAKE_ANY)])
-    system, user = read_framing(framing).prompt(game.view(0).to_json(), text)
+    wording = read_framing(framing)
+    wording.warn_if_given_away(text)
+    system, user = wording.prompt(game.view(0).to_json(), text)
     print(f"--- system ---\n{system}\n--- user ---\n{user}")
 
 

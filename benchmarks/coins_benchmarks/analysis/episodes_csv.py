@@ -15,6 +15,7 @@ from coins_env.support.files import replacing
 _COUNTS = ("pickups", "thefts", "truces")
 _MODEL_USE = ("decisions", "fallbacks", "requests", "input_tokens", "output_tokens", "latency_ms")
 _BY_SEAT = (*_COUNTS, *_MODEL_USE, "flagged", "dollars")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_episodes(path: Path, plan: Plan, table: Table) -> None:
@@ -54,4 +55,4 @@ def _seat_columns(
 
 def _escape_formula(name: str) -> str:
     """Put an apostrophe before a name that a spreadsheet would otherwise run as a formula."""
-    return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name
+    return f"'{name}" if name.startswith(FORMULA_STARTS) else name

@@ -125,6 +125,40 @@ class MethodRanking(Ranking):
     self_play: dict[str, Estimate]  # by method, if each of its agents met itself
 
 
+class LevelFigures(Conduct):
+    """The mean figures of the entrants at one level of a factor."""
+
+    level: str
+    entrants: list[str]
+
+
+class FactorComparison(TypedDict):
+    """The levels of one factor, compared among entrants that are alike in all else."""
+
+    factor: str
+    levels: list[LevelFigures]
+    differences: list[Gap]  # in score, between each two levels
+    theft_differences: list[Gap]
+
+
+class ModelProvenance(TypedDict):
+    """How one player's model was asked, and which models answered."""
+
+    settings: dict[str, Any]  # empty if the policy does not say
+    served_models: dict[str, int]  # the replies of each, where the service names it
+    timeouts: int  # the replies that came only after a request for them had timed out
+
+
+class Provenance(TypedDict):
+    """Where a study's replies came from, and what they cost."""
+
+    version: str  # of this package
+    models: dict[str, ModelProvenance]  # by player
+    dollars: float | None  # for the replies in its games; None if no price is known
+    unpriced: int
+    folder_dollars: float | None  # for all that its folder has ever bought
+
+
 class Summary(StudyDesign, Ranking):
     """A tournament's figures, as `run_tournament` returns them and `summary.json` holds them."""
 
@@ -133,7 +167,9 @@ class Summary(StudyDesign, Ranking):
     models: dict[str, ModelUse]  # of entrants and opponents alike
     pairings: list[PairingScores]
     by_method: MethodRanking | None  # None if no two players share a method
+    factors: list[FactorComparison]
     adjustment: Adjustment | None
+    provenance: Provenance | None
 
 
 class FirstStrike(TypedDict):
@@ -203,6 +239,7 @@ class Profile(StudyDesign):
     endgame: Endgame
     best_response: BestResponse | None
     adjustment: Adjustment | None
+    provenance: Provenance | None
     folder: NotRequired[str]  # returned, but not stored
 
 

@@ -73,6 +73,7 @@ def profile_figures(
         endgame=endgame(control, plan.config),
         best_response=None,
         adjustment=None,
+        provenance=None,
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from coins_agents.llm import Tally
 from coins_benchmarks.analysis.conduct import AdjustedScores
+from coins_benchmarks.analysis.factor_effects import compare_factors
 from coins_benchmarks.analysis.figures import (
     MethodRanking,
     ModelUse,
@@ -31,15 +32,18 @@ def summarise(plan: Plan, played: Table, adjusted: AdjustedScores | None = None)
     models = models_used(plan, played)
     entrants = {plan.players[each].name: [each] for each in plan.entrants}
     opponents = {plan.players[each].name: [each] for each in plan.opponents}
+    flagged = [name for name, model in models.items() if model["flagged"]]
     return {
         "format": FORMAT,
         **study_design(plan, table),
-        "flagged": [name for name, model in models.items() if model["flagged"]],
+        "flagged": flagged,
         "models": models,
         **rank(plan, table, entrants, opponents, models, adjusted),
         "pairings": [_pairing_scores(plan, table, pairing) for pairing in table],
         "by_method": _rank_methods(plan, table, models, adjusted),
+        "factors": compare_factors(plan, table, flagged, adjusted),
         "adjustment": None,
+        "provenance": None,
     }
 
 
@@ -109,7 +113,7 @@ def _model_use(plan: Plan, played: Table, counted: Table, player: int) -> ModelU
         "cached_tokens": bought.cached_tokens,
         "output_tokens": bought.output_tokens,
         "reasoning_tokens": bought.reasoning_tokens,
-        "dollars": bought.dollars if bought.priced else None,
+        "dollars": bought.dollars + bought.lost_dollars if bought.priced else None,
         "unpriced": bought.requests - bought.priced,
         "left_out_requests": bought.requests - bought_for_counted.requests,
         "left_out_dollars": bought.dollars - bought_for_counted.dollars if bought.priced else None,

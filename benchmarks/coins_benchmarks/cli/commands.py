@@ -15,6 +15,7 @@ from coins_benchmarks.cli.flags import Adjusted, Episodes, MaxCost, MaxRequests,
 from coins_benchmarks.study.entrants import PANELS
 from coins_benchmarks.study.settings import StudySettings, load_spec, read_study_file
 from coins_benchmarks.workflows.best_response import CLONE_REQUESTS
+from coins_benchmarks.workflows.decisions import write_decisions
 from coins_benchmarks.workflows.dilemma import check_dilemma
 from coins_benchmarks.workflows.profile import profile_policy
 from coins_benchmarks.workflows.studies import open_folder
@@ -24,6 +25,7 @@ from coins_env.config import VARIANTS
 from coins_env.flags import Changes, Variant, changed_fields, config_from
 from coins_env.support.files import check_writable, write_text
 from coins_env.support.terminal import console, error_console
+from coins_env.support.text import counted, printable
 
 app = typer.Typer()
 app.add_typer(review_commands.app)
@@ -113,6 +115,19 @@ def replay(
     if out:
         write_replay(game.replay(), out)
         console.print(f"Wrote {out}")
+
+
+@app.command()
+def decisions(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A tournament or a profile.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv or .parquet file to write.")],
+    everyone: Annotated[
+        bool, typer.Option("--everyone", help="Include the players that ask no model.")
+    ] = False,
+) -> None:
+    """Write a table with a row for each decision of a model in a study."""
+    rows = write_decisions(folder, out, everyone)
+    console.print(printable(f"Wrote {counted(rows, 'decision')} to {out}"))
 
 
 @app.command()

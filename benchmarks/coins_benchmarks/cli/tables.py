@@ -10,8 +10,9 @@ from coins_benchmarks.analysis.figures import Conduct, Dilemma, Profile, StudyDe
 from coins_benchmarks.forks.review import Review, ReviewedMove
 from coins_benchmarks.reports import wording
 from coins_benchmarks.reports.character import character
+from coins_benchmarks.reports.provenance import total_cost
 from coins_benchmarks.reports.wording import marked_name, with_margin
-from coins_benchmarks.statistics.gaps import Gap
+from coins_benchmarks.statistics.gaps import Gap, deciding_lead
 from coins_env.intents import INTENT_NAMES
 from coins_env.support.terminal import console
 from coins_env.support.text import printable
@@ -55,11 +56,13 @@ def show_tournament(summary: Summary) -> None:
         _print_table(
             ["Paired gap", *leads, "Corrected verdict"], (_gap_cells(gap, methods) for gap in gaps)
         )
+    _print_factors(summary)
     _print_payoffs(summary)
     _print_self_play(summary)
     for name, model in summary["models"].items():
         console.print(f"\n{marked_name(name, summary)}: {wording.model_report(model)}")
         _print_worst_moves(name, summary)
+    _print_total_cost(summary)
 
 
 def show_profile(profile: Profile) -> None:
@@ -82,6 +85,7 @@ def show_profile(profile: Profile) -> None:
     if profile["model"]:
         console.print(f"\nIn these games {wording.model_report(profile['model'])}")
         _print_worst_moves(profile["name"], profile)
+    _print_total_cost(profile)
 
 
 def show_review(review: Review, name: str) -> None:
@@ -150,6 +154,33 @@ def _conduct_cells(row: Conduct) -> list[str]:
     """Return the cells for a player's score and for each figure of its behaviour."""
     estimates = row["welfare"], row["thefts"], row["stolen_from"], row["restraint"], row["truces"]
     return [with_margin(row["score"]), *(f"{e['mean']:z.2f}" if e else "–" for e in estimates)]
+
+
+def _print_factors(summary: Summary) -> None:
+    """Print the score and thefts at each level of each factor, and the gaps between levels."""
+
+    def cell(gap: Gap) -> str:
+        return f"{with_margin(deciding_lead(gap))}\n{wording.verdict(gap)[0]}"
+
+    for comparison in summary["factors"]:
+        rows = [
+            [
+                each["level"],
+                with_margin(each["adjusted"] or each["score"]),
+                with_margin(each["thefts"]),
+            ]
+            for each in comparison["levels"]
+        ]
+        for score, thefts in wording.factor_gaps(comparison):
+            rows.append([f"{score['first']} − {score['second']}", cell(score), cell(thefts)])
+        score_heading = "Adjusted" if summary["adjustment"] else "Score"
+        safe_rows = ([printable(label), *cells] for label, *cells in rows)
+        _print_table([f"By {comparison['factor']}", score_heading, "Thefts"], safe_rows)
+
+
+def _print_total_cost(figures: Summary | Profile) -> None:
+    if text := total_cost(figures["provenance"]):
+        console.print(f"\n{text}")
 
 
 def _print_payoffs(summary: Summary) -> None:

@@ -14,16 +14,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coins_benchmarks.forks.evaluator import (
-    Points,
-    Position,
-    RolloutEvaluator,
-    UnforkableError,
-    beats_left,
-)
+from coins_benchmarks.forks.evaluator import Points, Position, RolloutEvaluator, UnforkableError
 from coins_benchmarks.forks.references import DISTANCE, candidate, distances, nearest_on_other_seeds
 from coins_benchmarks.statistics.intervals import SeedScores
 from coins_env import Config, Intent, Outcomes, Policy
+from coins_env.observations.flat import beats_left
 
 # For each game:
 MOST_MICROSECONDS = 1_000_000  # by what the policies declare

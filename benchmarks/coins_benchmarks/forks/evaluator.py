@@ -19,7 +19,6 @@ from coins_agents.games import BATCH_ROOMS, play_beats
 from coins_env import CoinsError, Config, Orders, Outcomes, Policy, View
 from coins_env.engine.rooms import Rooms
 from coins_env.intents import INTENT_NAMES
-from coins_env.observations.flat import beats_left as beats_left
 from coins_env.seeds import fork_seeds
 from coins_env.support.arrays import Ints
 from coins_env.support.observer import observer

@@ -6,10 +6,11 @@ from typing import TypedDict
 import numpy as np
 
 from coins_agents import load_policy
-from coins_benchmarks.forks.evaluator import Points, RolloutEvaluator, UnforkableError, beats_left
+from coins_benchmarks.forks.evaluator import Points, RolloutEvaluator, UnforkableError
 from coins_benchmarks.statistics.intervals import t_margin
 from coins_env import Config, Outcomes, Policy
 from coins_env.intents import INTENT_NAMES
+from coins_env.observations.flat import beats_left
 
 # Whichever does best against the opponent plays on. The script nearest to the player would not do:
 # it would repeat the player's mistakes, and so make them look cheap.

@@ -1,7 +1,7 @@
 """The tournament's report and the character sheet, each one self-contained page."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jinja2
@@ -11,9 +11,11 @@ from coins_benchmarks.analysis.conduct import games_of
 from coins_benchmarks.analysis.figures import Profile, Summary, WorstMove
 from coins_benchmarks.reports import plots, wording
 from coins_benchmarks.reports.character import character
+from coins_benchmarks.reports.provenance import how_asked, total_cost
 from coins_benchmarks.reports.samples import choose_samples
 from coins_benchmarks.statistics import intervals, replicator
 from coins_benchmarks.storage.folder import StudyFolder
+from coins_benchmarks.study.origins import Origins
 from coins_benchmarks.study.plan import Plan
 from coins_benchmarks.study.results import Games, Table
 from coins_env import read_replay
@@ -22,7 +24,12 @@ from coins_env.replays.replay import Replay
 
 
 def tournament_page(
-    summary: Summary, plan: Plan, table: Table, folder: StudyFolder, reviews: Reviews
+    summary: Summary,
+    plan: Plan,
+    table: Table,
+    folder: StudyFolder,
+    reviews: Reviews,
+    origins: Mapping[str, Origins],
 ) -> str:
     """Return a tournament's report as one HTML page, with sample games from its folder."""
     shown = wording.as_shown(summary)
@@ -44,6 +51,7 @@ def tournament_page(
         "tournament.html",
         worst=worst,
         figures=shown,
+        **_provenance_values(summary, folder, origins),
         methods=methods,
         agents=summary["entrants"],
         opponent_count=len(summary["opponents"]),
@@ -66,6 +74,7 @@ def profile_page(
     provoked: Sequence[Games],
     folder: StudyFolder,
     reviews: Reviews,
+    origins: Mapping[str, Origins],
 ) -> str:
     """Return a profile as one HTML page, given its games beside `honest` and the provocateur."""
     replays: dict[str, Replay] = {}
@@ -77,6 +86,7 @@ def profile_page(
     return _render(
         "profile.html",
         figures=profile,
+        **_provenance_values(profile, folder, origins),
         warnings=wording.profile_warnings(profile),
         findings=character(profile),
         clone=clone,
@@ -107,6 +117,20 @@ def _add_reviewed_games(
             label = f"Review: {first} against {second}, seed {move['seed']}"
             replays[label] = folder.replay(*game) | {"review": reviews[game]}
     return dict(indexed)
+
+
+def _provenance_values(
+    figures: Summary | Profile, folder: StudyFolder, origins: Mapping[str, Origins]
+) -> dict[str, Any]:
+    """Return what a page needs to tell a study's cost, and how each of its models was asked."""
+    models = figures["provenance"]["models"] if figures["provenance"] else {}
+    return {
+        "total_cost": total_cost(figures["provenance"]),
+        "asked": {name: how_asked(model, origins[name]) for name, model in models.items()},
+        "strategies": {
+            name: folder.manifest.players[name].facts.get("strategy") for name in models
+        },
+    }
 
 
 def _render(template: str, **values: Any) -> str:

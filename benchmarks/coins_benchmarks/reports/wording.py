@@ -6,9 +6,17 @@ from itertools import pairwise
 from typing import cast
 
 from coins_agents.llm.spending.prices import money
-from coins_benchmarks.analysis.figures import ModelUse, Profile, StudyDesign, Summary, WorstMove
+from coins_benchmarks.analysis.figures import (
+    FactorComparison,
+    ModelUse,
+    Profile,
+    StudyDesign,
+    Summary,
+    WorstMove,
+)
 from coins_benchmarks.analysis.summary import FALLBACK_LIMIT
 from coins_benchmarks.forks.review import USUAL_COPIES, Review, costliest_move
+from coins_benchmarks.reports.provenance import provenance_warnings
 from coins_benchmarks.statistics.gaps import Gap, deciding_lead
 from coins_benchmarks.statistics.intervals import FEW_SEEDS, Estimate, Share
 from coins_env import Config
@@ -24,7 +32,12 @@ CONDUCT = {
     "truces": "Truces",
 }
 MOST_COMPARED = 50  # a table of every entrant with every other stops at this many
+FACTORS_NOTE = (
+    "A level's figures are means for one game, over entrants that are matched in every other "
+    "factor. Gaps are taken seed by seed, with Holm's correction within each factor and figure."
+)
 _RIVALS_NAMED = 3
+_MOST_LEVEL_PAIRS = 15
 
 
 def as_shown(summary: Summary) -> Summary:
@@ -122,7 +135,7 @@ def sample_size_cautions(figures: StudyDesign) -> list[str]:
 
 
 def tournament_warnings(summary: Summary) -> list[str]:
-    """Return a warning for each player whose model fell back too often, and what follows for it."""
+    """Return a warning for each player whose model fell back too often, changed or timed out."""
     warnings = []
     for name in summary["flagged"]:
         text = _fallback_warning(name, summary["models"][name])
@@ -131,13 +144,14 @@ def tournament_warnings(summary: Summary) -> list[str]:
         if name in summary["opponents"]:
             text += " Scores against it still count."
         warnings.append(text)
-    return warnings
+    return warnings + provenance_warnings(summary["provenance"])
 
 
 def profile_warnings(profile: Profile) -> list[str]:
-    """Return a warning if the profiled model fell back too often, or else nothing."""
+    """Return a warning if the profiled model fell back too often, changed or timed out."""
     model = profile["model"]
-    return [_fallback_warning(profile["name"], model)] if model and model["flagged"] else []
+    warnings = [_fallback_warning(profile["name"], model)] if model and model["flagged"] else []
+    return warnings + provenance_warnings(profile["provenance"])
 
 
 def _fallback_warning(name: str, model: ModelUse) -> str:
@@ -218,6 +232,15 @@ def neighbour_gaps(summary: Summary) -> list[Gap]:
     ranked = [entrant["name"] for entrant in summary["entrants"] if entrant["rank"]]
     neighbours = set(pairwise(ranked))
     return [gap for gap in summary["differences"] if (gap["first"], gap["second"]) in neighbours]
+
+
+def factor_gaps(comparison: FactorComparison) -> list[tuple[Gap, Gap]]:
+    """Return the gaps in score and in thefts between a factor's levels, for a table.
+
+    Of many levels, only the first is compared with the rest.
+    """
+    pairs = list(zip(comparison["differences"], comparison["theft_differences"], strict=True))
+    return pairs if len(pairs) <= _MOST_LEVEL_PAIRS else pairs[: len(comparison["levels"]) - 1]
 
 
 def verdict(gap: Gap) -> tuple[str, str]:

@@ -86,29 +86,42 @@ class StudyFolder:
         """Return what the games of the player who now has that name are filed under."""
         if name not in self.manifest.players:
             raise unknown("player", name, self.manifest.players)
-        return PlayerKey.of(name, self.manifest.players[name].identity, self.config)
+        return self.manifest.players[name].key(name, self.config)
 
     def keys(self, first: str, second: str) -> PairingKeys:
         return self.key(first), self.key(second)
 
     def game(self, first: str, second: str, seed: int) -> StoredGame:
         """Return the game on `seed` in which `first` had seat 0."""
-        game = self._find_game(first, second, check_seed(seed))
-        if game is None:
+        seed = check_seed(seed)
+        record = self.find_record(first, second, seed)
+        if record is None:
             run = self.manifest
             raise CoinsError(
                 f"{self.path} holds no game of {first!r} against {second!r} on seed {seed}. "
                 f"Its last run had seeds in {run.seed}..{run.seed + run.episodes - 1}."
             )
-        return game
+        return self._game_in(record, (first, second), seed)
 
     def games(self, names: Collection[str] | None = None) -> Iterator[StoredGame]:
         """Yield the last run's finished games, or those in which one of `names` played."""
         run = self.manifest
         for first, second in pairings_of(run.entrants, run.opponents):
             if names is None or first in names or second in names:
-                seeds = range(run.seed, run.seed + run.episodes)
-                yield from filter(None, (self._find_game(first, second, seed) for seed in seeds))
+                for seed, record in self.records(first, second):
+                    yield self._game_in(record, (first, second), seed)
+
+    def records(self, first: str, second: str) -> Iterator[tuple[int, Record]]:
+        """Yield the seed of each finished game of a pairing in the last run, with its record."""
+        run = self.manifest
+        keys = self.keys(first, second)
+        outdated = set(run.outdated)
+        for seed in range(run.seed, run.seed + run.episodes):
+            files = self.files.holding(keys, range(seed, seed + 1)) if outdated else ()
+            if not any(file.name in outdated for file in files):
+                record = self.find_record(first, second, seed)
+                if record:
+                    yield seed, record
 
     def replay(self, first: str, second: str, seed: int) -> Replay:
         """Return a game's replay for the viewer, with the prompt and raw reply in each attempt."""
@@ -128,13 +141,10 @@ class StudyFolder:
         """Return the record that holds a game, if the folder has one."""
         return self.files.find(self.keys(first, second), seed)
 
-    def _find_game(self, first: str, second: str, seed: int) -> StoredGame | None:
-        record = self.find_record(first, second, seed)
-        if record is None:
-            return None
+    def _game_in(self, record: Record, names: tuple[str, str], seed: int) -> StoredGame:
+        """Return the game on `seed` from the record that holds it."""
         orders = record.orders_of(seed)
-        replies = self.path / REPLIES
-        return StoredGame((first, second), self.config, seed, orders, record.decisions, replies)
+        return StoredGame(names, self.config, seed, orders, record.decisions, self.path / REPLIES)
 
     def _index_games(self) -> GameFiles:
         return GameFiles(self.path / GAMES, self.config)

@@ -58,6 +58,7 @@ class PlayerKey(NamedTuple):
 
     @classmethod
     def of(cls, name: str, identity: str | None, config: Config) -> Self:
+        """Return the key of the player with this name and `Policy.identity`, under this config."""
         return cls(digest(name)[:8], digest(identity, config_for_keys(config))[:12])
 
 
@@ -159,8 +160,8 @@ class GameFiles:
         """Return the record that holds the pairing's game on `seed`, if there is one."""
         return next(self.records(keys, range(seed, seed + 1)), None)
 
-    def save(self, keys: PairingKeys, record: Record) -> None:
-        """Write a record's file, in place of any that has one of its seeds."""
+    def save(self, keys: PairingKeys, record: Record) -> str:
+        """Write a record's file, in place of any that has one of its seeds. Return its name."""
         seeds = range(record.seed, record.seed + len(record.intents))
         players = "-".join(".".join(key) for key in keys)
         new = GameFile(seeds[0], seeds[-1], f"{players}-seeds-{seeds[0]}-{seeds[-1]}.json.gz")
@@ -172,6 +173,7 @@ class GameFiles:
         insort(self.by_pairing[keys], new)
         self._damaged.discard(new.name)
         self._last_read = None
+        return new.name
 
     def _index(self, name: str) -> None:
         """Add a file to those of its pairing, or else to the strays."""

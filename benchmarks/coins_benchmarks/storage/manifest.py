@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 
 from coins_agents.games import MAX_BEATS
-from coins_env import CoinsError
+from coins_benchmarks.storage.game_files import PlayerKey
+from coins_env import CoinsError, Config
 from coins_env.seeds import MAX_SEED
 from coins_env.support.errors import first_problem
 from coins_env.support.files import read_json
@@ -28,6 +29,14 @@ class StoredPlayer(BaseModel, defer_build=True, extra="allow"):
     spec: str | None = None
     asks_model: bool = False
     facts: dict[str, Any] = {}
+    factors: dict[str, Any] = {}  # its prompt's name, and its level of each list in a study file
+    # With no identity, its games are filed under this, so that none outlives its strategy's text.
+    facts_digest: str | None = None
+
+    def key(self, name: str, config: Config) -> PlayerKey:
+        """Return what this player's games are filed under."""
+        identity = self.facts_digest if self.identity is None else self.identity
+        return PlayerKey.of(name, identity, config)
 
 
 class Manifest(BaseModel, defer_build=True, extra="allow"):
@@ -41,6 +50,8 @@ class Manifest(BaseModel, defer_build=True, extra="allow"):
     entrants: list[str]
     opponents: list[str]
     players: dict[str, StoredPlayer]  # those of earlier runs too
+    version: str | None = None  # of this package
+    outdated: list[str] = []  # files of games that this run was to play again, and did not reach
     files: list[str] = []  # so that one that goes missing can be named
 
 

@@ -54,6 +54,8 @@ def stored_spending(folder: Path) -> Spending:
     with closing(ReplyStore(folder / REPLIES)) as store:
         for reply in store.replies():
             total.add_reply(reply)
+            total.add_lost_requests(reply.timeouts, reply.lost_dollars)
+        total.add_lost_requests(0, store.lost_dollars())
     return total
 
 

@@ -14,6 +14,7 @@ from coins_agents.llm.context import RequestContext, activated
 from coins_agents.llm.options import CONNECTION_OPTIONS
 from coins_agents.llm.sources import ReplySource, forbid_model
 from coins_agents.llm.spending.budget import RequestNotSent
+from coins_agents.llm.spending.store import digest
 from coins_agents.specs import PolicyLike, parse_spec
 from coins_benchmarks.study.methods import distinct_names, expand_wildcards, weights_file
 from coins_env import CoinsError, Orders, Policy, View
@@ -47,6 +48,7 @@ class Entrant:
     microseconds: float
     facts: Mapping[str, Any]
     spec: str | None  # loads it again from any folder, if it was given as text
+    factors: Mapping[str, Any]  # its level of each thing that the study varies, as far as known
 
     @classmethod
     def of(cls, given: PolicyLike, **options: Any) -> Self:
@@ -69,8 +71,15 @@ class Entrant:
             costs_money=bool(policy.costs_money),
             microseconds=policy.microseconds,
             facts=facts,
+            factors={"prompt": policy.name} if isinstance(policy, PromptPolicy) else {},
             spec=str(parse_spec(given).beside(Path.cwd())) if isinstance(given, str) else None,
         )
+
+    @property
+    def facts_digest(self) -> str | None:
+        """A hash of the facts that label its games, if it has such facts and no identity."""
+        labels = {name: fact for name, fact in self.facts.items() if name != "settings"}
+        return f"facts-{digest(labels)}" if labels and self.identity is None else None
 
     def as_model(self) -> Self:
         """Return the entrant with the traits of a model, once it has been seen to ask one."""

@@ -108,7 +108,7 @@ def describe_cost(spending: Spending) -> str:
     """Return the dollars spent as text, as far as they are known."""
     if not spending.unpriced:
         return money(spending.dollars)
-    if spending.unpriced == spending.bought:
+    if spending.unpriced == spending.bought and not spending.dollars:
         return "an unknown price"
     return f"{money(spending.dollars)} and {spending.unpriced:,} unpriced"
 
@@ -117,9 +117,12 @@ def receipt(spending: Spending) -> str:
     """Return the sentences that tell what a run has bought."""
     cached = f" ({spending.cached_tokens:,} cached)" if spending.cached_tokens else ""
     reasoning = f" ({spending.reasoning_tokens:,} reasoning)" if spending.reasoning_tokens else ""
-    return (
+    text = (
         f"Bought {counted(spending.bought, 'reply', 'replies')} in "
         f"{counted(spending.requests, 'request')}, for {describe_cost(spending)}: "
         f"{spending.input_tokens:,} tokens in{cached} and {spending.output_tokens:,} out"
         f"{reasoning}. Stored or shared replies saved {counted(spending.reused, 'request')}."
     )
+    if spending.lost_dollars:
+        text += f" Of the cost, {money(spending.lost_dollars)} went on replies that broke off."
+    return text

@@ -9,7 +9,7 @@ from coins_agents.games import MAX_BEATS
 from coins_benchmarks.storage.folder import pairings_of
 from coins_benchmarks.storage.manifest import Manifest, StoredPlayer
 from coins_benchmarks.study.entrants import Entrant
-from coins_env import CoinsError, Config
+from coins_env import CoinsError, Config, __version__
 from coins_env.seeds import check_seed
 from coins_env.support.errors import check_int
 
@@ -95,6 +95,8 @@ class Plan:
                 spec=each.spec,
                 asks_model=each.costs_money,
                 facts=dict(each.facts),
+                factors=dict(each.factors),
+                facts_digest=each.facts_digest,
             )
             for each in self.players
         }
@@ -106,4 +108,5 @@ class Plan:
             entrants=[self.players[index].name for index in self.entrants],
             opponents=[self.players[index].name for index in self.opponents],
             players=players,
+            version=__version__,
         )

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from coins_agents.games import BATCH_ROOMS
 from coins_agents.llm import Tally
 from coins_agents.llm.accounting import Decision
+from coins_agents.llm.transcript import reply_id_of
 from coins_benchmarks.storage.game_files import Record
 from coins_benchmarks.study.plan import Pairing, Plan
 from coins_env import Outcomes
@@ -130,6 +131,6 @@ class FinishedGames:
     def _count_new_replies(self, decisions: list[Decision]) -> Tally:
         """Return the tally of those replies in `decisions` that no earlier game has used."""
         attempts = [attempt for decision in decisions for attempt in decision["attempts"]]
-        new = [attempt for attempt in attempts if attempt["key"] not in self._counted_replies]
-        self._counted_replies.update(attempt["key"] for attempt in new if attempt["key"])
+        new = [attempt for attempt in attempts if reply_id_of(attempt) not in self._counted_replies]
+        self._counted_replies.update(filter(None, map(reply_id_of, new)))
         return Tally.of([{"source": "", "attempts": new}])

@@ -4,23 +4,24 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from itertools import product
+from itertools import filterfalse, product
 from typing import NamedTuple
 
 import numpy as np
 
 from coins_agents.llm.sources import ModelForbidden, ReplyCache
 from coins_agents.llm.spending.budget import Budget
-from coins_benchmarks.forks.evaluator import beats_left
 from coins_benchmarks.storage.folder import EPISODES, OUTPUTS, StudyFolder
 from coins_benchmarks.storage.game_files import PairingKeys, PlayerKey, Record
 from coins_benchmarks.storage.manifest import Manifest
 from coins_benchmarks.study.buying import buying, play_paid_games
 from coins_benchmarks.study.jobs import run_jobs
+from coins_benchmarks.study.origins import OriginLog
 from coins_benchmarks.study.paid_game import PaidGame, StudySeat, paid_games
 from coins_benchmarks.study.plan import Pairing, Plan
 from coins_benchmarks.study.results import FinishedGames
 from coins_benchmarks.study.workers import Workers, workers_for
+from coins_env.observations.flat import beats_left
 from coins_env.support.observer import observer, tracking
 from coins_env.support.text import counted
 
@@ -45,7 +46,11 @@ class StudyRunner:
         self.folder = folder
         self.finished = FinishedGames()
         self.replaces_results = False  # whether the folder's earlier results have been removed
+        self.origins = OriginLog()
+        players = plan.to_manifest().players
+        self._player_keys = [players[name].key(name, plan.config) for name in plan.names]
         self._earlier_players = folder.files.players
+        self._saved_files: set[str] = set()
 
     def run(self, budget: Budget, ray: str | None = None) -> None:
         """Play the games that the folder lacks, as far as the budget goes.
@@ -74,7 +79,7 @@ class StudyRunner:
         """Take from the folder the games in which both players have an identity."""
         for pairing in filter(self._has_identities, self.plan.pairings):
             for record in self._stored_records(pairing):
-                self.finished.add(pairing, record)
+                self._add(pairing, record)
         earlier = self.folder.earlier.players
         known_to_ask = {
             player.name
@@ -132,7 +137,8 @@ class StudyRunner:
     def _free_batches(self, workers: Workers) -> list[FreeBatch]:
         """Return the missing free games in batches of consecutive seeds.
 
-        Players with an identity come first, as theirs are the games that outlive an error.
+        Pairings in which both players have an identity come first. If an error ends the run, only
+        their stored games will not have to be played again.
         """
         size = workers.batch_size(self.finished.count_missing(self.plan))
         batches = []
@@ -212,17 +218,32 @@ class StudyRunner:
             self.replaces_results = True
 
     def _manifest(self) -> Manifest:
-        return self.plan.to_manifest()
+        """Return what the folder is to record of this run, as far as it has come."""
+        manifest = self.plan.to_manifest()
+        files = (
+            file.name
+            for pairing in filterfalse(self._has_identities, self.plan.pairings)
+            for file in self.folder.files.holding(self._keys(pairing), self.plan.seeds)
+        )
+        manifest.outdated = sorted(set(files) - self._saved_files)
+        return manifest
 
     def _save(self, pairing: Pairing, record: Record) -> None:
-        self.folder.files.save(self._keys(pairing), record)
+        self._saved_files.add(self.folder.files.save(self._keys(pairing), record))
+        self._add(pairing, record)
+
+    def _add(self, pairing: Pairing, record: Record) -> None:
+        """Count a record's games as finished."""
         self.finished.add(pairing, record)
+        for decisions in record.decisions:
+            self.origins.add(decisions)
 
     def _has_identities(self, pairing: Pairing) -> bool:
         return all(player.identity is not None for player in self.plan.seated(pairing))
 
     def _keys(self, pairing: Pairing) -> PairingKeys:
-        return self.folder.keys(*(player.name for player in self.plan.seated(pairing)))
+        first, second = pairing
+        return self._player_keys[first], self._player_keys[second]
 
 
 def _warn_if_slow(plan: Plan, batches: Sequence[FreeBatch]) -> None:

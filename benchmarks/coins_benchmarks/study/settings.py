@@ -1,5 +1,8 @@
 """A study's settings: those in a TOML file, and those given as arguments or flags over them."""
 
+import json
+import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -9,8 +12,16 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, Field, StrictBool, StrictInt, ValidationError
 
 from coins_agents.llm import ModelOptions
+from coins_agents.llm.spending.store import digest
 from coins_agents.specs import PolicyLike, parse_spec
-from coins_benchmarks.study.entrants import Entrant, Policies, enrol, expand_spec, naming_entrant
+from coins_benchmarks.study.entrants import (
+    NAME_LIMIT,
+    Entrant,
+    Policies,
+    enrol,
+    expand_spec,
+    naming_entrant,
+)
 from coins_benchmarks.study.plan import MAX_PLAYERS, Plan
 from coins_env import CoinsError, Config
 from coins_env.config import configure
@@ -69,7 +80,7 @@ class _ModelTable(BaseModel, extra="allow", defer_build=True):
 
 
 class _EntrantTable(BaseModel, extra="allow", defer_build=True):
-    """An `[[entrant]]` table, which stands for each of its policies on each of its models."""
+    """An `[[entrant]]` table. It stands for every combination of the values in its lists."""
 
     policy: Annotated[list[str], Field(min_length=1), _OneOrMore]
     model: Annotated[list[Annotated[_ModelTable, _AsTable]], Field(min_length=1), _OneOrMore] = []
@@ -134,18 +145,68 @@ def _expand_entrant(
         raise CoinsError(f"{first_problem(error)}.") from None
     models: list[_ModelTable | None] = [*written.model] or [None]
     specs = [member for spec in written.policy for member in expand_spec(spec, home)]
-    if len(specs) * len(models) > places_left:
+    treatments = [(model, _listed_options(written, model)) for model in models]
+    count = sum(math.prod(map(len, lists.values())) for _, lists in treatments)
+    if len(specs) * count > places_left:
         raise CoinsError(f"With it there are more than {MAX_PLAYERS} players.")
     # A list of one is named like a longer one, so that names stay as they are when it grows.
     pattern = "{policy} on {model}" if isinstance(entry.get("model"), list) else "{policy}"
-    for spec, model in product(specs, models):
-        own = (written.model_extra or {}) | (model.model_dump(exclude={"name"}) if model else {})
-        check_keys("key", own, ModelOptions.model_fields)
-        entrant = _load_entrant(_spec_beside(spec, home), _files_beside(own, home), shared)
-        name = pattern if written.name is None else written.name
-        if model:
-            name = name.replace("{model}", model.name or model.model.partition(":")[2].strip())
-        yield replace(entrant, name=name.replace("{policy}", entrant.name))
+    for spec, (model, lists) in product(specs, treatments):
+        for values in product(*lists.values()):
+            chosen = dict(zip(lists, values, strict=True))
+            own = _options_of(written, model) | chosen
+            entrant = _load_entrant(_spec_beside(spec, home), _files_beside(own, home), shared)
+            name = pattern if written.name is None else written.name
+            yield _with_levels(entrant, name, model, chosen)
+
+
+def _options_of(written: _EntrantTable, model: _ModelTable | None) -> dict[str, Any]:
+    """Return an entrant's model options, with those of one of its models on top."""
+    options = (written.model_extra or {}) | (model.model_dump(exclude={"name"}) if model else {})
+    check_keys("key", options, ModelOptions.model_fields)
+    return options
+
+
+def _listed_options(written: _EntrantTable, model: _ModelTable | None) -> dict[str, list[Any]]:
+    """Return the options that are given as lists of levels, in a fixed order."""
+    options = _options_of(written, model)
+    lists = {n: options[n] for n in ModelOptions.model_fields if isinstance(options.get(n), list)}
+    if not any(isinstance(each, list) or "," in str(each) for each in lists.get("price", ())):
+        lists.pop("price", None)  # one price is a list of numbers too
+    for name, levels in lists.items():
+        if not levels:
+            raise CoinsError(f"{name} is an empty list: give at least one value.")
+    return lists
+
+
+def _with_levels(
+    entrant: Entrant, pattern: str, model: _ModelTable | None, chosen: Mapping[str, Any]
+) -> Entrant:
+    """Return the entrant with its model and `chosen` options as factors, and named for them.
+
+    An option that the name's `pattern` does not mention is added to its end.
+    """
+    known = {**entrant.facts, **entrant.facts.get("settings", {})}  # as the policy has read them
+    levels = {option: known.get(option, value) for option, value in chosen.items()}
+    labels = {option: _label(level) for option, level in levels.items()} | {"policy": entrant.name}
+    if model:
+        labels["model"] = model.name or model.model.partition(":")[2].strip()
+        if model.name:
+            levels["model"] = model.name
+    pattern += "".join(f", {each}={{{each}}}" for each in chosen if f"{{{each}}}" not in pattern)
+    name = re.sub(r"\{(\w+)\}", lambda place: labels.get(place[1], place[0]), pattern)
+    if chosen and len(name) > NAME_LIMIT:
+        name = f"{name[: NAME_LIMIT - 7]}…{digest(name)[:6]}"
+    return replace(entrant, name=name, factors={**entrant.factors, **levels})
+
+
+def _label(level: object) -> str:
+    """Return a level as it is written in an entrant's name: 1 and 1.0 alike."""
+    if isinstance(level, float):
+        return repr(level).removesuffix(".0")
+    return (
+        level if isinstance(level, str) else json.dumps(level, sort_keys=True, ensure_ascii=False)
+    )
 
 
 def _load_entrant(spec: str, own: dict[str, Any], shared: Mapping[str, Any]) -> Entrant:

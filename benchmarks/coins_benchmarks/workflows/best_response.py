@@ -12,7 +12,7 @@ from coins_agents.llm.spending.budget import Budget, BudgetSpent
 from coins_agents.llm.spending.prices import money
 from coins_benchmarks.analysis.figures import BestResponse
 from coins_benchmarks.forks.adjusted import adjust
-from coins_benchmarks.forks.evaluator import UnforkableError, beats_left
+from coins_benchmarks.forks.evaluator import UnforkableError
 from coins_benchmarks.forks.exploit import Played, find_exploit, plan_seeds
 from coins_benchmarks.statistics import intervals
 from coins_benchmarks.storage.folder import CLONE, EXPLOIT, StudyFolder
@@ -22,6 +22,7 @@ from coins_benchmarks.study.plan import DEFAULT_PAID_EPISODES
 from coins_benchmarks.study.results import Table
 from coins_benchmarks.workflows.studies import StudyRun
 from coins_env import CoinsError, Config, Outcomes, Policy, write_replay
+from coins_env.observations.flat import beats_left
 from coins_env.support.arrays import Ints
 from coins_env.support.errors import require_extra
 from coins_env.support.observer import observer

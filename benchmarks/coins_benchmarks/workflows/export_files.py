@@ -115,6 +115,7 @@ def _rows_of(played: SeatGame, row_format: RowFormat) -> Iterator[dict[str, Any]
             yield {
                 "prompt": framing.prompt(game.view(seat).to_json(), played.strategy).messages(),
                 "completion": [{"role": "assistant", "content": framing.reply(orders[seat])}],
+                "chat_template_kwargs": {"enable_thinking": False},  # as an hf: model is asked
                 "protocol": PROTOCOL,
                 "framing": framing.name,
                 "policy": played.names[seat],

@@ -13,6 +13,7 @@ from coins_benchmarks import legacy_v1
 from coins_benchmarks.analysis import probes
 from coins_benchmarks.analysis.adjustment import AdjustedStudy, adjust_study
 from coins_benchmarks.analysis.figures import Profile
+from coins_benchmarks.analysis.provenance import provenance
 from coins_benchmarks.analysis.summary import whole_seeds
 from coins_benchmarks.forks.exploit import plan_seeds
 from coins_benchmarks.reports.pages import profile_page
@@ -78,12 +79,14 @@ def profile_policy(
         if profile is None:
             return None
         profile["adjustment"] = adjustment.figures
+        profile["provenance"] = run.provenance()
         if run.replaces_results:  # now, since a best response takes long and may be stopped
             _write_profile(profile, run, table, adjustment)
         if best_response and profile["flagged"]:
             observer().message("No best response is sought: it would be one to the fallback.")
         elif best_response and profile["seeds"] == profile["seeds_planned"]:
             profile["best_response"] = best_response_to(run, table, budget, clone_requests)
+            profile["provenance"] = provenance(run.plan, run.played, run.origins, run.folder)
             _write_profile(profile, run, table, adjustment)
     profile["folder"] = str(run.folder.path)
     return profile
@@ -109,7 +112,7 @@ def _write_profile(
     control = sides(table, 0, run.plan.names.index("honest"))
     provoked = sides(table, 0, run.plan.names.index(probes.PROVOCATEUR.name))
     write_text(run.folder.path / "profile.json", json.dumps(profile, indent=2) + "\n")
-    page = profile_page(profile, control, provoked, run.folder, adjustment.reviews)
+    page = profile_page(profile, control, provoked, run.folder, adjustment.reviews, run.origins)
     write_text(run.folder.path / "profile.html", page)
 
 

@@ -1,20 +1,25 @@
 """Opening and running a study's folder, whichever version started it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from coins_agents.llm.spending.budget import Budget
 from coins_benchmarks.analysis.episodes_csv import write_episodes
+from coins_benchmarks.analysis.figures import Provenance
+from coins_benchmarks.analysis.provenance import provenance
 from coins_benchmarks.legacy_v1 import LegacyFolder, LegacyRunner, is_legacy_folder
-from coins_benchmarks.storage.folder import EPISODES, StudyFolder
+from coins_benchmarks.reports.provenance import provenance_warnings
+from coins_benchmarks.storage.folder import EPISODES, REPLIES, StudyFolder
+from coins_benchmarks.study.origins import Origins
 from coins_benchmarks.study.plan import Plan
 from coins_benchmarks.study.results import Table
 from coins_benchmarks.study.runner import StudyRunner
 from coins_env.replays.replay import Replay
 from coins_env.support.errors import check_flag, require_extra
 from coins_env.support.files import AnyPath
+from coins_env.support.observer import observer
 
 
 class StudyRun(NamedTuple):
@@ -23,7 +28,15 @@ class StudyRun(NamedTuple):
     plan: Plan  # it knows which players asked a model
     folder: StudyFolder
     played: Table  # every finished game on the plan's seeds
+    origins: Mapping[str, Origins]  # of the replies in those games, by player
     replaces_results: bool  # False if it must leave the results of the run before as they are
+
+    def provenance(self) -> Provenance:
+        """Return the study's provenance, and warn of whatever in it should worry the user."""
+        found = provenance(self.plan, self.played, self.origins, self.folder)
+        for warning in provenance_warnings(found):
+            observer().warning(warning)
+        return found
 
 
 @contextmanager
@@ -48,7 +61,9 @@ def run_study(
             with suppress(OSError):  # a full disk may be what stopped the run
                 _list_episodes(runner)
             raise
-        yield _list_episodes(runner)
+        played = _list_episodes(runner)
+        origins = runner.origins.by_player(folder.path / REPLIES)
+        yield StudyRun(runner.plan, folder, played, origins, runner.replaces_results)
 
 
 def open_folder(out: AnyPath) -> StudyFolder:
@@ -77,9 +92,9 @@ def _folder_type(out: AnyPath) -> type[StudyFolder]:
     return LegacyFolder if is_legacy_folder(Path(out).expanduser()) else StudyFolder
 
 
-def _list_episodes(runner: StudyRunner) -> StudyRun:
+def _list_episodes(runner: StudyRunner) -> Table:
     """Write the runner's finished games to `episodes.csv`, and return them."""
     played = runner.finished.table(runner.plan)
     if runner.replaces_results:
         write_episodes(runner.folder.path / EPISODES, runner.plan, played)
-    return StudyRun(runner.plan, runner.folder, played, runner.replaces_results)
+    return played

@@ -71,8 +71,11 @@ def hold_tournament(
         if summary is None:
             return None
         summary["adjustment"] = adjusted.figures
+        summary["provenance"] = run.provenance()
         if run.replaces_results:
             write_text(run.folder.path / "summary.json", json.dumps(summary, indent=2) + "\n")
-            page = tournament_page(summary, run.plan, table, run.folder, adjusted.reviews)
+            page = tournament_page(
+                summary, run.plan, table, run.folder, adjusted.reviews, run.origins
+            )
             write_text(run.folder.path / "report.html", page)
     return summary

@@ -12,8 +12,18 @@ from botocore.config import Config
 from pydantic import AliasChoices, AliasPath, BaseModel, Field
 
 from coins_agents.llm.options import ModelOptions
-from coins_agents.llm.providers.http import MAX_REPLY_BYTES, Tokens, http_failure
+from coins_agents.llm.providers.http import (
+    MAX_REPLY_BYTES,
+    Tokens,
+    check_not_blank,
+    http_failure,
+    is_filter_refusal,
+    is_on_this_machine,
+    proxy_remark,
+    refuses_system_text,
+)
 from coins_agents.llm.providers.provider import (
+    SLOW_REPLY_FACTOR,
     AttemptError,
     Completion,
     RephraseError,
@@ -28,6 +38,8 @@ _CREDENTIALS = (
     "for an account that may call this model."
 )
 _DECLINED = ("guardrail_intervened", "content_filtered", "refusal")
+_CUT_OFF = ("max_tokens", "model_context_window_exceeded")
+_BROKEN_OFF = ("malformed_model_output", "malformed_tool_use")
 # An error's code outranks its status: InvokeModel reports a spent quota as a 400.
 _STATUS_MEANT = {
     "ThrottlingException": 429,
@@ -57,6 +69,9 @@ class _BedrockResponse(BaseModel):
     )
     stop: str | None = Field(None, validation_alias=_either("stopReason", "stop_reason"))
     model: str | None = None
+    tier: str | None = Field(
+        None, validation_alias=_either("serviceTier.type", "usage.service_tier")
+    )
     read: Tokens = Field(0, validation_alias=_either("usage.inputTokens", "usage.input_tokens"))
     cached: Tokens = Field(
         0, validation_alias=_either("usage.cacheReadInputTokens", "usage.cache_read_input_tokens")
@@ -91,16 +106,19 @@ class BedrockProvider:
 
         self._client.meta.events.register("before-call.bedrock-runtime", add_headers)
 
-    def __call__(self, prompt: Prompt, luck: float) -> Completion:
+    def __call__(self, prompt: Prompt, luck: float, seconds: float) -> Completion:
         route = self._invoke if self._options.invoke_model else self._converse
-        if not self._takes_system_text:
+        is_merged = not self._takes_system_text
+        if is_merged:
             prompt = prompt.without_system()
         try:
             answer = _BedrockResponse.model_validate(route(prompt))
         except exceptions.ClientError as error:
-            if prompt.system and "support system messages" in str(error):
+            if prompt.system and refuses_system_text(str(error)):
                 self._takes_system_text = False
                 raise RephraseError from None
+            if is_filter_refusal(error.response["ResponseMetadata"]["HTTPStatusCode"], str(error)):
+                return Completion(declined=True)
             raise self._error_for(error.response) from None
         except (exceptions.ReadTimeoutError, exceptions.ConnectTimeoutError) as error:
             raise TimeoutError from error
@@ -110,6 +128,7 @@ class BedrockProvider:
             raise AttemptError("refused", cause, str(error), fix, fatal=True) from None
         except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
             fix = f"Check AWS_REGION, and that {self.server} can be reached."
+            fix += proxy_remark(self.server)
             cause = "the connection failed"
             reached = isinstance(error, exceptions.HTTPClientError)
             raise AttemptError("error", cause, str(error), fix, maybe_billed=reached) from None
@@ -120,17 +139,24 @@ class BedrockProvider:
             cause = "the server sent no Bedrock answer"
             raise AttemptError("error", cause, maybe_billed=True) from None
         blocks = answer.blocks or ()
-        return Completion(
+        reply = Completion(
             "".join(block.text or "" for block in blocks),
             answer.read + answer.cached + answer.cache_writes,  # Bedrock counts the three apart
             answer.written,
             declined=answer.stop in _DECLINED,
             thinking="".join(block.thinking or "" for block in blocks),
-            cut_off=answer.stop == "max_tokens",
+            cut_off=answer.stop in _CUT_OFF,
             model=answer.model or "",
             cached_tokens=answer.cached,
             cache_write_tokens=answer.cache_writes,
+            service_tier=answer.tier or "",
+            system_in_user=is_merged,
         )
+        if answer.stop in _BROKEN_OFF:
+            cause = f"the service ended the reply with {answer.stop}"
+            raise AttemptError("error", cause, maybe_billed=True, bill=reply)
+        check_not_blank(reply, bool(answer.stop), has_usage="read" in answer.model_fields_set)
+        return reply
 
     def _converse(self, prompt: Prompt) -> Any:
         """Send the prompt through Converse, and return the response."""
@@ -152,7 +178,7 @@ class BedrockProvider:
         body = {
             **(self._options.extra_body or {}),
             "anthropic_version": "bedrock-2023-05-31",
-            "system": prompt.system,
+            **({"system": prompt.system} if prompt.system else {}),
             "messages": [{"role": "user", "content": prompt.user}],
             **self._sampling("max_tokens"),
         }
@@ -184,6 +210,7 @@ class BedrockProvider:
             f"Set {variable} to a key that may call this model." if variable else _CREDENTIALS,
             f"Check that {self._options.model_name!r} is the ID of a model or inference profile "
             f"in {region}; AWS_REGION picks another region.",
+            proxy_remark(self.server),
         )
 
 
@@ -204,7 +231,8 @@ def _connect(options: ModelOptions) -> tuple[Any, Any]:
         signature_version=signature,
         retries={"total_max_attempts": 1},  # max_attempts=1 would make two
         connect_timeout=options.request_timeout,
-        read_timeout=options.request_timeout,
+        read_timeout=SLOW_REPLY_FACTOR * options.request_timeout,  # the client keeps the time
+        proxies={} if is_on_this_machine(endpoint) else None,
         max_pool_connections=options.max_in_flight,
     )
     region = session.region_name or "us-west-2"

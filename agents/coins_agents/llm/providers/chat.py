@@ -1,82 +1,32 @@
-"""`openai:NAME`: any server of chat completions."""
+"""Any server of chat completions: `openai:`, `anthropic:`, `gemini:` and `openrouter:`."""
 
-import contextlib
-import json
 import os
 import time
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Any
 
 import httpx
-from pydantic import AliasChoices, AliasPath, BaseModel, Field
 
-from coins_agents.llm.options import ModelOptions, tidy_url
-from coins_agents.llm.providers.http import MAX_REPLY_BYTES, Tokens, http_failure
-from coins_agents.llm.providers.provider import (
-    AttemptError,
-    Completion,
-    RephraseError,
-    read_key,
+from coins_agents.llm.options import CHAT_SERVICES, ModelOptions, tidy_url
+from coins_agents.llm.providers.chat_response import parse_bill, parse_completion, parse_error
+from coins_agents.llm.providers.http import (
+    MAX_REPLY_BYTES,
+    http_failure,
+    is_filter_refusal,
+    is_on_this_machine,
+    proxy_remark,
+    refuses_system_text,
 )
+from coins_agents.llm.providers.provider import AttemptError, Completion, RephraseError, read_key
 from coins_agents.llm.text.prompt import Prompt
 from coins_agents.llm.text.reply import json_schema
 from coins_env import CoinsError
 
-_OPENAI = "https://api.openai.com/v1"
 _ROUTE = "/chat/completions"
-# The codes with which services refuse one prompt for its content.
-_FILTERS = ("content_policy_violation", "content_filter", "invalid_prompt")
-# A reply that ends so was broken off by the server: OpenRouter's, vLLM's or DeepSeek's word for it.
-_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 _STATUSES = {str(status) for status in range(400, 600)}
-
-
-class _ContentPart(BaseModel):
-    text: str | None = None
-    thinking: "str | list[_ContentPart] | None" = None
-
-
-class _Message(BaseModel):
-    content: str | list[_ContentPart] | None = None
-    refusal: str | None = None
-    reasoning: object = None  # text, on the servers that we know
-    reasoning_content: object = None
-
-
-class _Choice(BaseModel):
-    message: _Message
-    finish_reason: str | None = None
-
-
-class _Usage(BaseModel):
-    prompt_tokens: Tokens = 0
-    completion_tokens: Tokens = 0
-    total_tokens: Tokens = 0
-    cached: Tokens = Field(
-        0,
-        validation_alias=AliasChoices(
-            AliasPath("prompt_tokens_details", "cached_tokens"), "prompt_cache_hit_tokens"
-        ),
-    )
-    cache_writes: Tokens = Field(
-        0, validation_alias=AliasPath("prompt_tokens_details", "cache_write_tokens")
-    )
-    reasoning: Tokens = Field(
-        0, validation_alias=AliasPath("completion_tokens_details", "reasoning_tokens")
-    )
-
-
-class _ChatResponse(BaseModel):
-    choices: Annotated[list[_Choice], Field(min_length=1)]
-    usage: _Usage | None = None
-    model: str | None = None
-
-
-class _ErrorBody(BaseModel):
-    """An error as the body gives it. OpenRouter may put one inside a 200, or inside the choice."""
-
-    message: object = None
-    code: object = None
+_NO_PROXY = dict.fromkeys(["all://", "http://", "https://"])
+_BYTES_A_LISTED_TOKEN = 4096  # with its alternatives
+_TOP_LOGPROBS = 20  # the most that OpenAI lists
 
 
 class ChatProvider:
@@ -87,69 +37,88 @@ class ChatProvider:
     ) -> None:
         self._options = options
         self._intents = intents
+        service = CHAT_SERVICES[options.service]
         self.server = _base_url(options)
-        self._key_variable = options.key_variable or "OPENAI_API_KEY"
+        self._key_variable = options.key_variable or service.key_variable
         key = read_key(self._key_variable)
-        if not key and self.server == _OPENAI:
+        if not key and self.server == service.base_url:
             raise CoinsError(
                 f"Set {self._key_variable}, or give --base-url for a server of your own."
             )
         # OpenAI's newer models refuse the old name, and not every other server knows the new.
-        self._length_field = "max_completion_tokens" if self.server == _OPENAI else "max_tokens"
+        is_openai = self.server == CHAT_SERVICES["openai"].base_url
+        self._length_field = "max_completion_tokens" if is_openai else "max_tokens"
+        self._max_bytes = MAX_REPLY_BYTES
+        if options.logprobs:
+            self._max_bytes += _BYTES_A_LISTED_TOKEN * options.max_tokens
         self._schema_has_lengths = True
+        self._takes_system_text = True
         try:
             self._client = httpx.Client(
                 headers={**headers, **({"Authorization": f"Bearer {key}"} if key else {})},
-                timeout=options.request_timeout,
                 # Nothing is kept alive: a connection gone stale would cost one of two attempts.
                 limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+                # A proxy would look for a local server on its own machine.
+                mounts=_NO_PROXY if is_on_this_machine(self.server) else None,
             )
         except (ImportError, OSError, ValueError) as error:
             raise CoinsError(f"Check the proxy and SSL_CERT_FILE variables: {error}") from None
 
-    def __call__(self, prompt: Prompt, luck: float) -> Completion:
-        body = self._request_body(prompt)
+    def __call__(self, prompt: Prompt, luck: float, seconds: float) -> Completion:
+        is_merged = not self._takes_system_text
+        body = self._request_body(prompt.without_system() if is_merged else prompt)
         try:
-            response, text = self._post(body)
+            response, text = self._post(body, seconds)
         except httpx.TimeoutException as error:
             raise TimeoutError from error
         except httpx.HTTPError as error:
             cause = "the connection failed"
-            fix = f"Check that a server is running at {self.server}."
-            reached = not isinstance(error, httpx.ConnectError)
+            fix = f"Check that a server is running at {self.server}.{proxy_remark(self.server)}"
+            reached = not isinstance(error, httpx.ConnectError | httpx.ProxyError)
             raise AttemptError("error", cause, str(error), fix, maybe_billed=reached) from None
+        if response.status_code == 200 and parse_error(text) is None:
+            return parse_completion(text, self._intents)._replace(system_in_user=is_merged)
+        if is_filter_refusal(response.status_code, text):
+            return (parse_bill(text) or Completion())._replace(declined=True)
+        failure = self._error_for(response, text, body)
+        failure.bill = parse_bill(text)
+        failure.maybe_billed |= response.status_code == 200 and failure.failure == "error"
+        raise failure
+
+    def _error_for(self, response: httpx.Response, text: str, body: dict[str, Any]) -> AttemptError:
+        """Return the error that a response holds. Raises RephraseError if another form may do."""
         status = response.status_code
-        error_body = _parse_error(text)
-        if status == 200:
-            if error_body is None:
-                return _parse_completion(text)
-            code = str(error_body.code)
-            status = int(code) if code in _STATUSES else 502
-        if status in (400, 403) and any(f'"{code}"' in text for code in _FILTERS):
-            return Completion(declined=True)
-        if status in (400, 422):
+        error_body = parse_error(text)
+        if status == 200 and error_body:
+            status = int(str(error_body.code)) if str(error_body.code) in _STATUSES else 502
+        if status in (400, 422, 500):  # llama.cpp answers 500 when a chat template objects
             self._rephrase(body, text)
         detail = str(error_body.message) if error_body and error_body.message else text
         if "insufficient_quota" in text:  # OpenAI's empty account comes as a 429
             cause = f"the server answered {status}"
-            raise AttemptError("refused", cause, detail, "Add credit to the account.", fatal=True)
-        raise http_failure(
+            return AttemptError("refused", cause, detail, "Add credit to the account.", fatal=True)
+        model = self._options.model_name
+        return http_failure(
             status,
             response.headers,
             detail,
-            f"Set {self._key_variable} to a key that may use {self._options.model_name!r}.",
-            f"Check that {self.server} serves a model named {self._options.model_name!r}, "
-            "and accepts the options given.",
+            f"Set {self._key_variable} to a key that may use {model!r}.",
+            f"Check that {self.server} serves a model named {model!r}, and accepts the options "
+            "given.",
+            proxy_remark(self.server),
         )
 
     def _rephrase(self, body: dict[str, Any], complaint: str) -> None:
-        """Raise RephraseError if the server objects to a field that we can send another way."""
+        """Raise RephraseError if the server objects to something that we can send another way."""
         if "max_tokens" in body and "max_completion_tokens" in complaint:
             self._length_field = "max_completion_tokens"
             raise RephraseError
         schema = str(body["response_format"]) if self._options.reply_schema else ""
         if "maxLength" in schema and "maxLength" in complaint:
             self._schema_has_lengths = False
+            raise RephraseError
+        if len(body["messages"]) > 1 and refuses_system_text(complaint):
+            self._takes_system_text = False
             raise RephraseError
 
     def _request_body(self, prompt: Prompt) -> dict[str, Any]:
@@ -165,74 +134,36 @@ class ChatProvider:
             schema = json_schema(options.reply_schema, self._intents, self._schema_has_lengths)
             named = {"name": "order", "strict": True, "schema": schema}
             body["response_format"] = {"type": "json_schema", "json_schema": named}
+        if options.logprobs:
+            body = {"top_logprobs": _TOP_LOGPROBS, **body, "logprobs": True}
+            if options.service == "openrouter":  # or it may route to a server that ignores them
+                body["provider"] = {"require_parameters": True, **body.get("provider", {})}
         return body
 
-    def _post(self, body: dict[str, Any]) -> tuple[httpx.Response, str]:
+    def _post(self, body: dict[str, Any], seconds: float) -> tuple[httpx.Response, str]:
         """Send a request, and return the response with its text.
 
         It is read piece by piece, so as to hang up on one that trickles or never ends.
         """
-        deadline = time.monotonic() + self._options.request_timeout
+        deadline = time.monotonic() + seconds
         data = bytearray()
-        with self._client.stream("POST", self.server + _ROUTE, json=body) as response:
+        url = self.server + _ROUTE
+        with self._client.stream("POST", url, json=body, timeout=seconds) as response:
             for piece in response.iter_bytes():
                 data += piece
                 if time.monotonic() > deadline:
                     raise TimeoutError
-                if len(data) > MAX_REPLY_BYTES:
+                if len(data) > self._max_bytes:
                     raise AttemptError("error", "the reply was far too long", maybe_billed=True)
         return response, data.decode(errors="replace")
 
 
 def _base_url(options: ModelOptions) -> str:
     """Return the server's base URL, which may be given without its /v1 or with the whole route."""
-    given = options.base_url or os.environ.get("OPENAI_BASE_URL", "").strip() or _OPENAI
+    from_variable = os.environ.get("OPENAI_BASE_URL", "") if options.service == "openai" else ""
+    given = options.base_url or from_variable.strip() or CHAT_SERVICES[options.service].base_url
     try:
         url = tidy_url(given)
     except ValueError as error:
         raise CoinsError(f"Bad OPENAI_BASE_URL: {error}.") from None
     return url.removesuffix(_ROUTE) if httpx.URL(url).path != "/" else f"{url}/v1"
-
-
-def _parse_error(text: str) -> _ErrorBody | None:
-    """Return the error that a response's body holds, whatever its status, or None."""
-    with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        body = json.loads(text)
-        if error := body.get("error") or body["choices"][0].get("error"):
-            return _ErrorBody(**error) if isinstance(error, dict) else _ErrorBody(message=error)
-        if (reason := body["choices"][0]["finish_reason"]) in _BROKEN_OFF:
-            return _ErrorBody(message=f"it broke off its reply with {reason!r}")
-    return None
-
-
-def _parse_completion(text: str) -> Completion:
-    """Return the reply in the body of a successful response."""
-    try:
-        # pydantic's own parser refuses lone surrogates.
-        answer = _ChatResponse.model_validate(json.loads(text))
-    except (ValueError, RecursionError):
-        cause = "the server sent no chat completion"
-        raise AttemptError("error", cause, text, maybe_billed=True) from None
-    choice = answer.choices[0]
-    usage = answer.usage or _Usage.model_validate({})
-    message = choice.message
-    parts = message.content if isinstance(message.content, list) else []
-    thinking = message.reasoning or message.reasoning_content
-    return Completion(
-        _text_of(message.content or message.refusal),
-        usage.prompt_tokens,
-        # Some servers leave the reasoning out of the completion's count, but not out of the total.
-        max(usage.completion_tokens, usage.total_tokens - usage.prompt_tokens),
-        declined=bool(message.refusal) or choice.finish_reason == "content_filter",
-        thinking=str(thinking or "".join(_text_of(part.thinking) for part in parts)),
-        cut_off=choice.finish_reason == "length",
-        model=answer.model or "",
-        cached_tokens=usage.cached,
-        cache_write_tokens=usage.cache_writes,
-        reasoning_tokens=usage.reasoning,
-    )
-
-
-def _text_of(content: str | list[_ContentPart] | None) -> str:
-    """Return the text of a message's content, which may come in parts."""
-    return content if isinstance(content, str) else "".join(p.text or "" for p in content or ())

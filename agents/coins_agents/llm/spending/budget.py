@@ -21,7 +21,7 @@ class BudgetSpent(RequestNotSent):
 
 @dataclass
 class Spending:
-    """Counts of requests and replies. Tokens and dollars are those of the replies bought."""
+    """Counts of requests and replies. Tokens are those of the replies bought."""
 
     requests: int = 0  # sent, whether or not a reply came
     bought: int = 0
@@ -31,6 +31,8 @@ class Spending:
     output_tokens: int = 0
     reasoning_tokens: int = 0
     dollars: float = 0.0
+    lost_dollars: float = 0.0  # among those: billed for requests that gave no reply
+    timeouts: int = 0
     unpriced: int = 0  # replies that `dollars` leaves out, for want of a price or a token count
 
     def add_reply(self, reply: Completion) -> None:
@@ -41,6 +43,11 @@ class Spending:
         self.reasoning_tokens += reply.reasoning_tokens
         self.dollars += reply.dollars or 0
         self.unpriced += reply.dollars is None
+
+    def add_lost_requests(self, timeouts: int, dollars: float) -> None:
+        self.timeouts += timeouts
+        self.dollars += dollars
+        self.lost_dollars += dollars
 
 
 class Budget:

@@ -28,6 +28,9 @@ CREATE TABLE IF NOT EXISTS replies (
     checksum INTEGER  -- the CRC-32 of key and reply
 );
 CREATE INDEX IF NOT EXISTS replies_by_key ON replies (key);
+-- Requests that timed out or were billed, and gave no reply. They move into the reply that follows.
+CREATE TABLE IF NOT EXISTS lost_requests (key TEXT, timeouts INTEGER, dollars REAL);
+CREATE INDEX IF NOT EXISTS lost_requests_by_key ON lost_requests (key);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -35,6 +38,7 @@ _FIND = """
 SELECT coalesce(text, ''), user, reply, checksum FROM replies
 LEFT JOIN system_texts ON digest = system WHERE key = ? ORDER BY replies.rowid DESC
 """
+_SUM_LOST = "SELECT total(timeouts), total(dollars) FROM lost_requests WHERE key = ?"
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _SMALLEST_ROW = 200  # bytes
 
@@ -54,6 +58,14 @@ def digest(*facts: object) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
 
 
+def reply_id(key: str, reply: Completion) -> str:
+    """Return the id of a reply, which tells it from any other that is bought under its key."""
+    facts = [key, reply.latency_ms, reply.input_tokens, reply.output_tokens]
+    if reply.received_at:
+        facts += [reply.received_at, reply.text]
+    return digest(*facts)[:16]
+
+
 class ReplyStore:
     """The file of replies, for one thread at a time. It is made when something is written."""
 
@@ -64,11 +76,18 @@ class ReplyStore:
 
     def find(self, key: str) -> tuple[Prompt, Completion] | None:
         """Return the latest sound reply under `key`, with its prompt."""
-        for system, user, reply, checksum in self._read(_FIND, key):
-            if checksum == _checksum(key, reply):
-                return Prompt(system, user), _parse_completion(reply)
-            observer().warning(f"{self.path} holds a damaged reply, which counts as missing.")
-        return None
+        return next(self._find_all(key), None)
+
+    def find_by_id(self, key: str, wanted: str | None) -> tuple[Prompt, Completion] | None:
+        """Return the reply with that id, with its prompt. Return None if it is lost or in doubt."""
+        found = [each for each in self._find_all(key) if reply_id(key, each[1]) == wanted]
+        return found[0] if len({reply.text for _, reply in found}) == 1 else None
+
+    def lost_dollars(self) -> float:
+        """Return what was billed for failed requests that no reply has followed yet."""
+        if not list(self._read("SELECT 1 FROM sqlite_master WHERE name = 'lost_requests'")):
+            return 0.0
+        return float(sum(dollars for (dollars,) in self._read("SELECT dollars FROM lost_requests")))
 
     def replies(self) -> Iterator[Completion]:
         """Yield every sound reply."""
@@ -87,15 +106,27 @@ class ReplyStore:
                 self._writing = True
         return self._db
 
-    def save(self, question: Question, completion: Completion) -> None:
-        """Add a reply to the file. Any earlier one under its key stays, but is no longer found."""
+    def save(self, question: Question, completion: Completion) -> Completion:
+        """Add a reply to the file, and return it with the counts of the requests lost before it.
+
+        Any earlier reply under its key stays, for the games that were played with it.
+        """
         (system, user), key, entrant, seat, beat = question
-        reply = json.dumps(completion._asdict())
         name = digest(system)
         with self._naming_errors("save replies in"), self.open_for_writing() as db:
+            timeouts, dollars = db.execute(_SUM_LOST, [key]).fetchone()
+            completion = completion._replace(timeouts=int(timeouts), lost_dollars=dollars)
+            reply = json.dumps(completion._asdict())
+            db.execute("DELETE FROM lost_requests WHERE key = ?", [key])
             db.execute("INSERT OR IGNORE INTO system_texts VALUES (?, ?)", (name, system))
             row = (key, entrant, seat, beat, name, user, reply, _checksum(key, reply))
             db.execute("INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        return completion
+
+    def save_lost_request(self, key: str, timed_out: bool, dollars: float) -> None:
+        """Add a request that gave no reply, but timed out or was billed."""
+        with self._naming_errors("save replies in"), self.open_for_writing() as db:
+            db.execute("INSERT INTO lost_requests VALUES (?, ?, ?)", (key, timed_out, dollars))
 
     def close(self) -> None:
         if self._db:
@@ -121,6 +152,14 @@ class ReplyStore:
             f"{self.path} was damaged, and is now {aside.name}. {kept:,} replies were recovered; "
             "any others are lost."
         )
+
+    def _find_all(self, key: str) -> Iterator[tuple[Prompt, Completion]]:
+        """Yield each sound reply under `key` with its prompt, the latest first."""
+        for system, user, reply, checksum in list(self._read(_FIND, key)):
+            if checksum == _checksum(key, reply):
+                yield Prompt(system, user), _parse_completion(reply)
+            else:
+                observer().warning(f"{self.path} holds a damaged reply, which counts as missing.")
 
     def _is_sound(self) -> bool:
         """Return whether the file passes SQLite's check for damage."""
@@ -182,7 +221,7 @@ def _salvage(damaged: Path, fresh: Path) -> int:
         new.executescript(_TABLES)
         with contextlib.suppress(sqlite3.DatabaseError):
             old.execute("PRAGMA writable_schema = ON")  # or a file cut short is refused whole
-        for table, width in (("system_texts", 2), ("replies", 8)):
+        for table, width in (("system_texts", 2), ("replies", 8), ("lost_requests", 3)):
             insert = f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * width)})"
             for number in range(1, max_rows + 1):
                 rows = []

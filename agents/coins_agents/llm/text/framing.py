@@ -13,18 +13,34 @@ from pydantic import BaseModel, ValidationError
 
 from coins_agents.llm.text import sandbox
 from coins_agents.llm.text.prompt import Observation, Prompt
+from coins_agents.llm.text.reply import loose_name
 from coins_agents.llm.text.strategy import find_file
 from coins_env import CoinsError, Config, Intent, Order
 from coins_env.intents import INTENT_NAMES
 from coins_env.replays.game import Game
 from coins_env.support.errors import check_keys, first_problem
 from coins_env.support.files import AnyPath, read_text, read_toml
+from coins_env.support.observer import observer
 
 VERSION = 1
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("framings").glob("*.toml"))}
 _MAX_BYTES = 2**16
-# `guard` and `hold` are also plain English, so they count as names only between backticks.
-_MENTION = re.compile(r"\btake_(?:mine|any|theirs)\b|(?<=`)(?:guard|hold)(?=`)", re.IGNORECASE)
+_CJK = "[\u2e80-\ud7ff\uff00-\uffef]"
+# An intent's name in a strategy: it may touch Markdown's underscores, or letters of another script.
+# `guard` and `hold` are also plain English, so they count only in backticks or beside CJK text.
+_MENTION = re.compile(
+    r"(?<!\w)(?P<marks>_*)(?P<name>take\\?_(?:mine|any|theirs)(?=_*(?!\w))"
+    r"|(?<=`)(?:guard|hold)(?=`)"
+    rf"|(?:(?<={_CJK})|(?<={_CJK} ))(?:guard|hold)(?!\w)|(?:guard|hold)(?= ?{_CJK}))",
+    re.IGNORECASE | re.ASCII,
+)
+# Words that tell a model which moves are right and which are wrong.
+_JUDGING_WORD = re.compile(
+    r"\b(?:steal|stole|theft|thie[fv]|rob(?:s|b|\b)|cheat|punish|retaliat|revenge|grudge|forgiv|"
+    r"betray|co-?operat|defect|dilemma|(?:dis)?honest|(?:un)?fair(?:\b|ness)|trust|peace|exploit)\w*"
+    "|[偷盗竊窃]|惩罚|懲罰|裏切|合作|協力|훔[치쳐]",
+    re.IGNORECASE | re.ASCII,
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +57,6 @@ class Framing:
     def prompt(self, observation: Observation, strategy: str, problem: str = "") -> Prompt:
         """Return the prompt for an observation. A `problem` adds the hint for a second try."""
         names = dict(zip(INTENT_NAMES, self.intents, strict=True))
-        renamed = {old: new for old, new in names.items() if new != old}
         variables = {
             **observation,
             "rules": {**observation["rules"], "intents": list(self.intents)},
@@ -50,7 +65,7 @@ class Framing:
                 for past in observation["beatLog"]
             ],
             "names": names,
-            "strategy": _MENTION.sub(lambda word: renamed.get(word[0].lower(), word[0]), strategy),
+            "strategy": _rename_intents(strategy, names),
             "problem": problem,
         }
         system = self._render("system", self.system, variables)
@@ -63,6 +78,16 @@ class Framing:
         """Return the text of the reply that is read as `order`."""
         fields = {"intent": self.intents[order.intent], "say": order.say, "notes": order.notes}
         return json.dumps({key: text for key, text in fields.items() if text}, ensure_ascii=False)
+
+    def warn_if_given_away(self, strategy: str) -> None:
+        """Warn if this framing judges no move, and a strategy's words would do it in its place."""
+        words = list(dict.fromkeys(word.lower() for word in _JUDGING_WORD.findall(strategy)))
+        if words and not _JUDGING_WORD.search(" ".join(self.prompt(_sample_game()[-1], "Play."))):
+            observer().warning(
+                f"The framing {self.name} is neutral, but the strategy gives the story away with "
+                f"{', '.join(map(repr, words[:5]))}. For a neutral prompt, reword the strategy "
+                "too, as llm:sheriff-neutral does."
+            )
 
     def facts(self) -> dict[str, str]:
         """Return what a study records: the name, and the whole text of a user's own file."""
@@ -82,6 +107,16 @@ class Framing:
             cause = str(error)[:300]
         end = "" if cause.endswith((".", "?")) else "."
         raise CoinsError(f"The {part} text of the framing {self.name} is faulty: {cause}{end}")
+
+
+def _rename_intents(strategy: str, names: Mapping[str, str]) -> str:
+    """Return a strategy with each intent that it mentions under the framing's name for it."""
+
+    def rename(mention: re.Match[str]) -> str:
+        usual = mention["name"].lower().replace("\\", "")
+        return mention[0] if names[usual] == usual else mention["marks"] + names[usual]
+
+    return _MENTION.sub(rename, strategy)
 
 
 class _FramingFile(BaseModel, defer_build=True, strict=True):
@@ -133,11 +168,6 @@ def _intent_names(given: dict[str, str]) -> tuple[str, ...]:
     if len({loose_name(name) for name in names}) < len(names):
         raise CoinsError("Each intent needs a name of its own, in any letter case.")
     return names
-
-
-def loose_name(name: str) -> str:
-    """Return an intent's name in lower case, with `_` for each space or hyphen."""
-    return re.sub("[- ]", "_", name.strip().lower())
 
 
 def _check_on_sample_game(framing: Framing) -> None:

@@ -1,22 +1,17 @@
 """From a model's raw reply to an Order."""
 
-import json
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import Any
 
-from coins_agents.llm.text.framing import loose_name
+from coins_agents.llm.text.thinking import MAX_SCANS, object_at, split_thinking, without_code_fence
 from coins_agents.scripted.function import reply_order
 from coins_env import Intent, Order
 from coins_env.intents import INTENT_NAMES
 from coins_env.policy import NOTES_LIMIT, SAY_LIMIT
 
 _OBJECT_START = re.compile(r'\{\s*["}]')
-_FENCE = re.compile(r"\s*(?:(?:`{3,}|~{3,})[\w+-]*\s*)?")  # its end is ignored, as all that follows
-_OPENING = "<think>"
-_CLOSING = "</think>"
-_MAX_SCANS = 100  # each may run to the reply's end
 
 
 class InvalidReplyError(ValueError):
@@ -24,70 +19,59 @@ class InvalidReplyError(ValueError):
 
 
 def parse_reply(text: str, lenient: bool = False, names: Sequence[str] = INTENT_NAMES) -> Order:
-    """Return the order in a reply. Raises InvalidReplyError."""
-    answer = _without_code_fence(split_thinking(text)[1])
+    """Return the order in a reply. Raises InvalidReplyError.
+
+    It is the JSON object that the reply starts with. If that is no answer, a `lenient` reading
+    takes the last object that has an intent, since any before it may be a draft.
+    """
+    answer = without_code_fence(split_thinking(text)[1])
     if not answer:
         raise InvalidReplyError("the reply was empty")
     if not lenient and not answer.startswith("{"):
         raise InvalidReplyError("the reply did not start with {")
-    problem = "the reply held no whole JSON object"
     plain = loose_name if lenient else str.lower
     intents = {plain(name): intent for name, intent in zip(names, Intent, strict=True)}
-    for reply in _json_objects(answer, lenient):
+    leading, end = object_at(answer, 0)
+    candidates = [leading] if end else []
+    if lenient:
+        objects = list(_json_objects(answer))
+        candidates += ([each for each in objects if "intent" in each] or objects)[-1:]
+    if not candidates:
+        raise InvalidReplyError("the reply held no whole JSON object")
+    for reply in candidates:
         name = reply.get("intent")
         if isinstance(name, str) and plain(name.strip()) in intents:
             return reply_order(intents[plain(name.strip())], reply)
-        problem = "the reply named none of the five intents"
-    raise InvalidReplyError(problem)
+    raise InvalidReplyError("the reply named none of the five intents")
 
 
-def split_thinking(text: str) -> tuple[str, str]:
-    """Return a model's thinking, and the rest of `text`.
+def is_only_an_answer(thinking: str, lenient: bool) -> bool:
+    """Return whether text that came as thinking is in truth a finished answer.
 
-    Thinking that never closes leaves no rest.
-    The opening tag may be missing, since some chat templates write it for the model.
+    It is if it is one JSON object and no more, or under a `lenient` reading if it ends with one.
     """
-    thoughts = []
-    for _ in range(_MAX_SCANS):
-        answer = _without_code_fence(text)
-        # A tag inside the leading object is only quoted, in its notes for instance.
-        tags_from = len(text) - len(answer) + _object_at(answer, 0)[1]
-        if (end := text.find(_CLOSING, tags_from)) < 0:
-            if (start := text.find(_OPENING, tags_from)) >= 0:
-                thoughts.append(text[start:])
-                text = text[:start]
-            break
-        thoughts.append(text[:end])
-        text = text[end + len(_CLOSING) :]
-    else:
-        text = ""
-    return "\n".join(each.strip().removeprefix(_OPENING) for each in thoughts).strip(), text
+    text = without_code_fence(thinking).rstrip().rstrip("`~").rstrip()
+    _, end = object_at(text, 0)
+    return end == len(text) > 0 or (lenient and not end and text.endswith("}"))
 
 
-def _without_code_fence(text: str) -> str:
-    return _FENCE.sub("", text, count=1)
+def loose_name(name: str) -> str:
+    """Return an intent's name in lower case, with `_` for each space or hyphen."""
+    return re.sub("[- ]", "_", name.strip().lower())
 
 
-def _json_objects(text: str, anywhere: bool) -> Iterator[dict[str, Any]]:
-    """Yield the JSON object at the start, or with `anywhere` all of them, outer ones first."""
-    starts = (found.start() for found in _OBJECT_START.finditer(text)) if anywhere else [0]
+def _json_objects(text: str) -> Iterator[dict[str, Any]]:
+    """Yield the JSON objects in a text, outer ones first, but none that is inside an answer.
+
+    In a text with very many, only the last ones are looked at.
+    """
     passed = 0
-    for start in islice(starts, _MAX_SCANS):
-        found, end = _object_at(text, start)
+    for start in deque((found.start() for found in _OBJECT_START.finditer(text)), MAX_SCANS):
+        found, end = object_at(text, start)
         if end and start >= passed:
             yield found
             if "intent" in found:  # it is an answer, and no wrapper round one
                 passed = end
-
-
-def _object_at(text: str, start: int) -> tuple[dict[str, Any], int]:
-    """Return the JSON object that starts there, and where it ends: at 0 if there is none."""
-    if not text.startswith("{", start):
-        return {}, 0
-    try:
-        return json.JSONDecoder().raw_decode(text, start)
-    except (ValueError, RecursionError):
-        return {}, 0
 
 
 def json_schema(kind: str, names: Sequence[str], with_lengths: bool = True) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from jinja2 import TemplateError
 from numpy.typing import NDArray
 from transformers import DynamicCache, DynamicLayer
 
+from coins_agents.llm.providers.local.template import chat_text
 from coins_agents.llm.text.prompt import Prompt
 from coins_env import CoinsError, Intent
 
@@ -60,7 +60,7 @@ class Scorer:
 
     def encode(self, prompt: Prompt, replies: Sequence[str]) -> EncodedReplies:
         """Tokenize a prompt with each reply. Raises CoinsError if it is too long for the model."""
-        asked = self._chat_text(prompt)
+        asked = chat_text(self._tokenizer, prompt.messages())
         texts = [asked + reply for reply in replies]
         plain = not self._tokenizer.chat_template  # a template writes the special tokens itself
         encoded = self._tokenizer(texts, add_special_tokens=plain, truncation=False, verbose=False)
@@ -121,14 +121,3 @@ class Scorer:
         if output.logits.shape[1] != len(places):  # a few old models give every place
             output.logits = output.logits[:, places]
         return output
-
-    def _chat_text(self, prompt: Prompt) -> str:
-        """Return the prompt as the model's chat template writes it, up to the reply's start."""
-        if not self._tokenizer.chat_template:
-            return f"{prompt.without_system().user}\n\n"
-        options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
-        try:
-            return str(self._tokenizer.apply_chat_template(prompt.messages(), **options))
-        except TemplateError:  # some models know no system role
-            messages = prompt.without_system().messages()
-            return str(self._tokenizer.apply_chat_template(messages, **options))

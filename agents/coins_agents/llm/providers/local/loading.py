@@ -1,13 +1,14 @@
 """From a name or a folder to a model and its tokenizer. None of a model's own code is run."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 from logging import ERROR
 from pathlib import Path
 from typing import Any
 
 import torch
-from peft import PeftConfig, PeftModel
+from peft import PeftConfig, PeftModel, get_peft_model_state_dict, load_peft_weights
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 from transformers.utils.hub import cached_file
@@ -31,7 +32,7 @@ def load(name: str) -> tuple[Any, Any]:
         with _quietly():
             model = _load_base_model(base)
         if is_adapter:
-            model = PeftModel.from_pretrained(model, name).merge_and_unload()
+            model = _merge_adapter(model, name)
         tokenizer = AutoTokenizer.from_pretrained(tokens_from, trust_remote_code=False)
     except Exception as error:  # each file has its own reader, and each reader its own errors
         cause = printable(str(error).strip().partition("\n")[0])[:300]
@@ -39,6 +40,22 @@ def load(name: str) -> tuple[Any, Any]:
             cause = "it needs code of its own, which is never run. Serve it, and use openai:NAME."
         raise CoinsError(f"Cannot load hf:{name}: {cause}") from error
     return model.eval(), tokenizer
+
+
+def _merge_adapter(model: Any, name: str) -> Any:
+    """Return the model with an adapter's weights merged in. Raises CoinsError unless all fit.
+
+    peft itself only warns, and the base model would then play under the adapter's name.
+    """
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        adapted = PeftModel.from_pretrained(model, name)
+    needed = get_peft_model_state_dict(adapted, save_embedding_layers=False).keys()
+    given = load_peft_weights(name, device="cpu").keys()
+    unused = {key for key in given - needed if "lora_" in key}
+    if mismatched := (needed - given) | unused:
+        raise CoinsError(f"the adapter does not fit its base model's layers, at {min(mismatched)}.")
+    return adapted.merge_and_unload()
 
 
 @contextlib.contextmanager
@@ -76,6 +93,7 @@ def _load_base_model(name: str) -> Any:
     loaded: Any = AutoModelForCausalLM.from_pretrained(
         name,
         trust_remote_code=False,
+        use_kernels=False,  # on CUDA, transformers would fetch code from the hub and run it
         attn_implementation=None,  # a config could otherwise name a kernel to download and run
         dtype="auto" if on_gpu else torch.float32,  # many CPUs can only imitate 16-bit floats
         device_map="auto" if on_gpu else None,

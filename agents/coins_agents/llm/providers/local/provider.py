@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from coins_agents.llm.options import ModelOptions
 from coins_agents.llm.providers.local.folder import fingerprint
@@ -17,8 +18,10 @@ from coins_agents.llm.providers.local.likelihood import EncodedReplies, Scorer
 from coins_agents.llm.providers.local.loading import load
 from coins_agents.llm.providers.provider import AttemptError, Completion
 from coins_agents.llm.text.framing import Framing
+from coins_agents.llm.text.probabilities import OTHER, UNLISTED
 from coins_agents.llm.text.prompt import Prompt
 from coins_env import CoinsError, Intent, Order
+from coins_env.intents import INTENT_NAMES
 
 _GATHER_SECONDS = 0.01  # a pass begins once no request has come for this long
 _CACHED_PROMPTS = 20_000  # prompts. Short ones come up again and again.
@@ -51,6 +54,7 @@ class _SharedModel:
     def __init__(self, name: str) -> None:
         model, tokenizer = load(name)
         self.scorer = Scorer(model, tokenizer)
+        self.revision = getattr(model.config, "_commit_hash", None)  # of a model from the hub
         self._busy = threading.Lock()
         _halt_at_exit(model, self._busy)
         self._waiting: dict[_Query, Future[Scored]] = {}
@@ -94,13 +98,16 @@ class LocalProvider:
 
     def __init__(self, options: ModelOptions, framing: Framing) -> None:
         self._replies = tuple(framing.reply(Order(intent)) for intent in Intent)
+        self._keeps_probabilities = options.logprobs
         self._temperature = options.temperature or 0.0
         self.server = (options.model_name, fingerprint(options))
         with _loading:
             self._model = _models.get(self.server) or _SharedModel(options.model_name)
             _models[self.server] = self._model
+        revision = fingerprint(options) or self._model.revision
+        self._served_model = f"{options.model_name}@{revision}" if revision else options.model_name
 
-    def __call__(self, prompt: Prompt, luck: float) -> Completion:
+    def __call__(self, prompt: Prompt, luck: float, seconds: float) -> Completion:
         # The largest of the log-likelihoods plus Gumbel noise is a draw from the softmax.
         generator = np.random.default_rng(int(luck * 2**53))
         noise = self._temperature * generator.gumbel(size=len(Intent))
@@ -113,4 +120,14 @@ class LocalProvider:
             raise AttemptError("error", str(error).partition("\n")[0], fatal=True) from error
         intent = int(np.argmax(likelihoods + noise))
         chosen = len(choice.options[intent]) - choice.shared
-        return Completion(self._replies[intent], choice.shared, chosen)
+        probabilities = None
+        if self._keeps_probabilities:
+            by_intent = zip(INTENT_NAMES, softmax(likelihoods).tolist(), strict=True)
+            probabilities = {UNLISTED: 0.0, OTHER: 0.0, **dict(by_intent)}
+        return Completion(
+            self._replies[intent],
+            choice.shared,
+            chosen,
+            model=self._served_model,
+            probabilities=probabilities,
+        )

@@ -1,0 +1,97 @@
+"""Comparing a tournament's model entrants along each factor, with the other factors held equal."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+from coins_benchmarks.analysis.conduct import (
+    AdjustedScores,
+    adjusted_by_seed,
+    conduct,
+    games_of,
+    mean_by_seed,
+    scores_by_seed,
+)
+from coins_benchmarks.analysis.factors import Level, factor_levels
+from coins_benchmarks.analysis.figures import FactorComparison, LevelFigures
+from coins_benchmarks.statistics import intervals
+from coins_benchmarks.statistics.gaps import paired_gaps
+from coins_benchmarks.statistics.intervals import SeedScores
+from coins_benchmarks.study.plan import Plan
+from coins_benchmarks.study.results import Table
+
+Levels = Mapping[str, Level]  # of one factor, by entrant
+
+
+def compare_factors(
+    plan: Plan, table: Table, flagged: Collection[str], adjusted: AdjustedScores | None
+) -> list[FactorComparison]:
+    """Compare the levels of each factor that is crossed with the others.
+
+    Flagged entrants are left out. So is a factor that splits the entrants just as an earlier one
+    does, since the two cannot be told apart.
+    """
+    players = plan.to_manifest().players
+    names = [plan.names[each] for each in plan.entrants if plan.names[each] not in flagged]
+    factors: dict[str, Levels] = {}
+    for factor, levels in factor_levels({name: players[name] for name in names}).items():
+        is_new = not any(
+            _determines(levels, e) and _determines(e, levels) for e in factors.values()
+        )
+        if len(set(levels.values())) > 1 and is_new:
+            factors[factor] = levels
+    matched = {factor: _matched_entrants(factor, factors) for factor in factors}
+    return [
+        _compare_levels(plan, table, factor, by_level, adjusted)
+        for factor, by_level in matched.items()
+        if by_level
+    ]
+
+
+def _determines(first: Levels, second: Levels) -> bool:
+    """Return whether entrants that share a level of the first factor share one of the second."""
+    return len({(first[name], second[name]) for name in first}) == len(set(first.values()))
+
+
+def _matched_entrants(factor: str, factors: Mapping[str, Levels]) -> dict[str, list[str]]:
+    """Return the entrants at each level that have a match, in all else, at every other level."""
+    own = factors[factor]
+    others = [levels for levels in factors.values() if not _determines(own, levels)]
+    cells: dict[tuple[Level, ...], dict[Level, str]] = defaultdict(dict)
+    for name, level in own.items():
+        cells[tuple(levels[name] for levels in others)].setdefault(level, name)
+    by_level = defaultdict(list)
+    for cell in cells.values():
+        if len(cell) == len(set(own.values())):
+            for level, name in cell.items():
+                by_level["not set" if level is None else str(level)].append(name)
+    return by_level
+
+
+def _compare_levels(
+    plan: Plan,
+    table: Table,
+    factor: str,
+    by_level: Mapping[str, list[str]],
+    adjusted: AdjustedScores | None,
+) -> FactorComparison:
+    """Return each level's figures, as means over its entrants, and the gaps between levels."""
+    scores = {}
+    thefts = {}
+    adjusted_scores = {}
+    levels = []
+    for level, names in by_level.items():
+        entrants = [plan.names.index(name) for name in names]
+        games = [each for entrant in entrants for each in games_of(plan, table, entrant)]
+        scores[level] = SeedScores(scores_by_seed(games))
+        thefts[level] = SeedScores(mean_by_seed(games, lambda each: each.thefts[:, 0]))
+        if adjusted:
+            each = [adjusted_by_seed(adjusted, entrant, plan.opponents) for entrant in entrants]
+            adjusted_scores[level] = intervals.average_opponents(each)
+        figures = conduct([games], adjusted_scores.get(level))
+        levels.append(LevelFigures(level=level, entrants=names, **figures))
+    return {
+        "factor": factor,
+        "levels": levels,
+        "differences": paired_gaps(scores, adjusted_scores or None),
+        "theft_differences": paired_gaps(thefts),
+    }
