@@ -19,6 +19,7 @@ class Scripted(Policy):
 
     rule: Callable[[View], Ints]
     name: str
+    hears = False
 
     def __post_init__(self) -> None:
         """Derive the identity from the name alone, since a built-in's play never changes."""

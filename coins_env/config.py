@@ -1,4 +1,4 @@
-"""The thirteen numbers that define a game, and the five named variants."""
+"""The thirteen numbers that define a game, the switch for talk, and the five named variants."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic.alias_generators import to_camel
 
-from coins_env.support.errors import CoinsError, check_int, check_keys, one_of
+from coins_env.support.errors import CoinsError, check_flag, check_int, check_keys, one_of
 
 Count = TypeVar("Count", int, NDArray[np.int64])
 
@@ -55,6 +55,7 @@ class ConfigFields(TypedDict, total=False):
     punish_threshold: int
     punish_beats: int
     truce_beats: int
+    talk: bool
 
 
 @dataclass(frozen=True, init=False)
@@ -75,15 +76,17 @@ class Config:
     punish_threshold: int
     punish_beats: int
     truce_beats: int
+    talk: bool = False  # whether what a seat says reaches the other
 
     def __init__(self, variant: str = "standard", **fields: Unpack[ConfigFields]) -> None:
         """Take the variant's fields, replace those given, and check each against its range."""
         variant = one_of("variant", variant, VARIANTS)
-        check_keys("config field", fields, ["variant", *FIELDS])
+        check_keys("config field", fields, ["variant", *FIELDS, "talk"])
         chosen = {**VARIANTS[variant], **fields}
         object.__setattr__(self, "variant", variant)
         for name, (default, low, high) in FIELDS.items():
             object.__setattr__(self, name, check_int(name, chosen.get(name, default), low, high))
+        object.__setattr__(self, "talk", check_flag("talk", chosen.get("talk", False)))
         if self.min_beats > self.max_beats:
             raise CoinsError(
                 f"min_beats must be in 1..max_beats ({self.max_beats}), not {self.min_beats}."
@@ -96,18 +99,19 @@ class Config:
     @classmethod
     def from_fields(cls, variant: str, fields: Mapping[str, Any]) -> Self:
         """Return a variant's config with these fields changed, refusing unknown names."""
-        check_keys("config field", fields, FIELDS)
+        check_keys("config field", fields, [*FIELDS, "talk"])
         return cls(variant, **fields)
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any], variant: str = "standard") -> Self:
         """Return the config with these camelCase fields. Keys that name no field are ignored."""
         given = {name: fields[key] for key, name in JSON_FIELDS.items() if key in fields}
-        return cls(variant, **given)
+        return cls(variant, **given, talk=fields.get("talk", False))
 
     def to_json(self) -> dict[str, int]:
-        """Return the thirteen fields under their camelCase names."""
-        return {key: getattr(self, name) for key, name in JSON_FIELDS.items()}
+        """Return the thirteen numbers under their camelCase names, and `talk` if it is on."""
+        numbers = {key: getattr(self, name) for key, name in JSON_FIELDS.items()}
+        return numbers | {"talk": True} if self.talk else numbers
 
 
 def check_config(config: object) -> Config:

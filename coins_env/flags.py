@@ -12,6 +12,7 @@ Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="FIELD=N", help="Change a config field. May be repeated."),
 ]
+Talk = Annotated[bool, typer.Option("--talk", help="Let each seat hear what the other says.")]
 
 
 def changed_fields(changes: list[str] | None) -> dict[str, int]:
@@ -27,6 +28,6 @@ def changed_fields(changes: list[str] | None) -> dict[str, int]:
     return fields
 
 
-def config_from(variant: str, changes: list[str] | None) -> Config:
-    """Return the config that `--variant` and `--set` describe."""
-    return Config(variant, **changed_fields(changes))
+def config_from(variant: str, changes: list[str] | None, talk: bool = False) -> Config:
+    """Return the config that `--variant`, `--set` and `--talk` describe."""
+    return Config.from_fields(variant, {**changed_fields(changes), "talk": talk})

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from coins_env.intents import Intent, check_action, check_actions
+from coins_env.observations.json_observation import tidy_say
 from coins_env.support.arrays import Floats
 from coins_env.support.errors import CoinsError, check_int
 from coins_env.support.text import well_formed
 from coins_env.view import View, asked_origin, origin_of
 
-SAY_LIMIT = 48
 NOTES_LIMIT = 300
 MEMORY_LIMIT = 2**16  # floats for each room
 _EVENT_KEYS = {"k", "t", "beat", "seat", "intent", "source", "say", "notes", "latencyMs"}
@@ -28,7 +28,7 @@ class Order:
 
     intent: Intent
     source: str = "external"  # who decided, as the replay will say
-    say: str = ""  # for spectators only
+    say: str = ""  # for spectators and, if the config has talk, for the other seat
     notes: str = ""  # handed back to this seat in the next beat
     latency_ms: int = 0
     extra: Mapping[str, Any] = field(default_factory=dict)  # more JSON for its `order` event
@@ -49,9 +49,8 @@ class Order:
         )
         if taken := _EVENT_KEYS.intersection(self.extra):
             raise CoinsError(f"An order's extra cannot replace the event's own {min(taken)!r}.")
-        say = " ".join(self.say.strip().splitlines())
         object.__setattr__(self, "intent", Intent(check_action(self.intent, "an order")))
-        object.__setattr__(self, "say", well_formed(say[:SAY_LIMIT]))
+        object.__setattr__(self, "say", tidy_say(self.say))
         object.__setattr__(self, "notes", well_formed(self.notes.strip()[:NOTES_LIMIT]))
 
 
@@ -110,6 +109,8 @@ class Policy(ABC):
     - `costs_money` says that it asks a model. A study then plays fewer seeds by default, and
       never asks it in a search or a fork.
     - `waits` sets both of those at once.
+    - `hears` says that its play may depend on what the other seat says. Under talk, no forks are
+      played against it. Set it to False if the policy ignores the conversation.
     - `microseconds` is roughly what one decision takes in a large batch. Searches against it are
       rationed by this, and long runs are announced.
     - `facts` is any JSON about it that a tournament should record with its results.
@@ -124,6 +125,7 @@ class Policy(ABC):
     waits: bool = False
     blocks: bool = cast(bool, _SameAsWaits())
     costs_money: bool = cast(bool, _SameAsWaits())
+    hears: bool = True
     microseconds: float = 1
     facts: Mapping[str, Any] = MappingProxyType({})
 

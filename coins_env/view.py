@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ from coins_env.kernels.layout import (
     scores_of,
 )
 from coins_env.observations import flat, json_observation
-from coins_env.observations.json_observation import Observation
+from coins_env.observations.json_observation import Conversation, Observation, last_heard
 from coins_env.support.arrays import Floats, Ints
 from coins_env.support.errors import CoinsError
 
@@ -48,6 +48,7 @@ class View:
     _records: Records = field(repr=False)
     _log: Log = field(repr=False)
     _origin: object | None = field(default_factory=object, repr=False)  # see `origin_of`
+    _conversations: tuple[Conversation, ...] = field(default=(), repr=False)  # () if all is silent
 
     def __post_init__(self) -> None:
         """Check that the fields agree in size, since the kernels check no bounds.
@@ -120,6 +121,16 @@ class View:
         """This seat's intents, oldest first, and -1 for beats to come: (rooms, max_beats)."""
         return by_beat(self._log, MY_INTENT) - 1
 
+    @property
+    def conversation(self) -> tuple[Conversation, ...]:
+        """For each room, all that was said under talk, as (beat, mine, theirs) oldest first."""
+        return self._conversations or ((),) * len(self)
+
+    @property
+    def heard(self) -> tuple[str, ...]:
+        """For each room, what the other seat said in the last beat under talk, or ""."""
+        return tuple(map(last_heard, self.conversation, self.beats_played.tolist()))
+
     def flat(self, size: int = flat.SIZE) -> Floats:
         """Return the first `size` floats of the environments' observation: (rooms, size)."""
         rules = pack_rules(self.config)
@@ -133,12 +144,20 @@ class View:
         rows = np.arange(len(self))[rooms].ravel()
         notes = tuple(self.notes[row] for row in rows.tolist())
         arrays = self.memory[rows], self._records[rows], self._log[rows]
-        return View(self.config, self.seat[rows], self.luck[rows], notes, *arrays, self._origin)
+        talk = tuple(self._conversations[row] for row in rows) if self._conversations else ()
+        return View(
+            self.config, self.seat[rows], self.luck[rows], notes, *arrays, self._origin, talk
+        )
 
     def to_json(self, room: int = 0) -> Observation:
         """Return one room as a `coins.player.v1` observation."""
         facts = self._records[room], self._log[room]
-        return json_observation.write(self.config, int(self.seat[room]), self.notes[room], *facts)
+        seen = json_observation.write(self.config, int(self.seat[room]), self.notes[room], *facts)
+        if not self.config.talk:
+            return seen
+        conversation = self._conversations[room] if self._conversations else ()
+        talk = json_observation.write_talk(conversation, len(seen["beatLog"]))
+        return cast(Observation, {**seen, **talk})
 
     @classmethod
     def from_json(cls, observation: Mapping[str, Any], config: Config | None = None) -> "View":
@@ -154,7 +173,9 @@ class View:
         luck = np.array([secrets.randbits(24) / 2**24])
         memory = np.zeros((1, 0), np.float32)
         origin = asked_origin.get()
-        return cls(config, np.array([seat]), luck, (notes,), memory, records, log, origin)
+        beats_played = int(records["beats"][0])
+        talk = (json_observation.read_talk(observation, beats_played),) if config.talk else ()
+        return cls(config, np.array([seat]), luck, (notes,), memory, records, log, origin, talk)
 
     def _field(self, name: str) -> Ints:
         """Return a copy of one field of the rooms' records, as int64."""

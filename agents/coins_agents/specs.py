@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from coins_agents import learned
 from coins_agents.scripted import SCRIPTED
 from coins_agents.scripted.function import Function, FunctionPolicy, import_policy
+from coins_agents.scripted.talker import TALKERS, read_talker
 from coins_env import CoinsError, Policy
 from coins_env.support.errors import one_of
 
@@ -19,9 +20,9 @@ class SB3Model(Protocol):
 
 PolicyLike: TypeAlias = str | Policy | Function | SB3Model
 
-NAMES = (*SCRIPTED, *learned.SHIPPED)
-FORMS = "llm:PROMPT_FILE, learned:FILE, sampled:FILE or py:module:function"
-_FILE_KINDS = ("llm", "learned", "sampled")
+NAMES = (*SCRIPTED, *TALKERS, *learned.SHIPPED)
+FORMS = "llm:PROMPT_FILE, learned:FILE, sampled:FILE, talker:FILE or py:module:function"
+_FILE_KINDS = ("llm", "learned", "sampled", "talker")
 
 
 class Spec(NamedTuple):
@@ -66,13 +67,30 @@ def load_without_model(spec: PolicyLike, identity: str | None = None) -> Policy:
         raise CoinsError("A prompt needs a model to play it: give load_policy(spec, model=...).")
     if kind == "py":
         return _from_object(import_policy(target), identity)
+    if kind == "talker":
+        return _load_talker(Path(target).expanduser())
     if kind:
         return learned.load(target, sampled=kind == "sampled")
     name = one_of("policy", target, NAMES)
+    if name in TALKERS:
+        return _load_talker(TALKERS[name])
     return SCRIPTED[name] if name in SCRIPTED else learned.shipped(name)
 
 
+def _load_talker(path: Path) -> Policy:
+    """Return the talker in a file. Any file of its policy is looked for beside it first."""
+
+    def load_script(text: str) -> Policy:
+        spec = parse_spec(text).beside(path.parent)
+        if spec.kind in ("talker", "llm"):
+            raise CoinsError(f"A talker's policy is a script or a network, not {spec.kind}:.")
+        return load_without_model(str(spec))
+
+    return read_talker(path, load_script)
+
+
 def _from_object(given: object, identity: str | None) -> Policy:
+    """Return the policy for a Policy, a Stable-Baselines3 model or a function."""
     if isinstance(given, Policy):
         return given
     if isinstance(given, type) and issubclass(given, Policy):

@@ -1,13 +1,17 @@
-"""The notes and memory that seats carry from one beat to the next, since policies keep none."""
+"""The notes, memory and talk that seats carry from beat to beat, since policies keep none."""
 
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
+from coins_env.observations.json_observation import Conversation, Exchange
 from coins_env.policy import Order, Orders
-from coins_env.support.arrays import Floats, Ints
+from coins_env.support.arrays import Flags, Floats, Ints
 
 RoomAndSeat = tuple[int, int]
+Value = TypeVar("Value")
 
 
 @dataclass
@@ -24,6 +28,7 @@ class Carried:
     notes: dict[RoomAndSeat, str] = field(default_factory=dict)
     memory: dict[int, Floats] = field(default_factory=dict)  # (rooms, 2 seats, size)
     in_use: bool = False  # most games have neither, and skip all this
+    talk: dict[RoomAndSeat, Conversation] = field(default_factory=dict)  # as that seat sees it
     _orders: dict[RoomAndSeat, Order] = field(default_factory=dict)
     _next_memory: dict[int, Floats] = field(default_factory=dict)
 
@@ -35,6 +40,33 @@ class Carried:
         if size not in self.memory:
             return notes, np.zeros((len(which), size), np.float32)
         return notes, self.memory[size][which, seats]
+
+    def read_talk(self, which: Ints, seats: Ints) -> tuple[Conversation, ...]:
+        """Return one seat's conversation in each room of `which`, or () if all rooms are silent."""
+        if not self.talk:
+            return ()
+        return tuple(self.talk.get(key, ()) for key in _room_seat_pairs(which, seats))
+
+    def restore_talk(self, seats: Ints, conversations: tuple[Conversation, ...]) -> None:
+        """Set both seats' conversation in each room, from that of one seat."""
+        for room, (seat, own) in enumerate(zip(seats.tolist(), conversations, strict=True)):
+            if own:
+                self.in_use = True
+                self.talk[room, seat] = own
+                self.talk[room, 1 - seat] = tuple(
+                    Exchange(b, theirs, mine) for b, mine, theirs in own
+                )
+
+    def deliver_says(self, beats_played: NDArray[np.integer[Any]], ended: Flags) -> None:
+        """Add what the stored orders say to the conversations. Call it before `apply_orders`."""
+        says = {key: order.say for key, order in self._orders.items() if order.say}
+        for room in {room for room, _ in says if not ended[room]}:
+            beat = int(beats_played[room]) + 1
+            for seat in (0, 1):
+                exchange = Exchange(
+                    beat, says.get((room, seat), ""), says.get((room, 1 - seat), "")
+                )
+                self.talk[room, seat] = (*self.talk.get((room, seat), ()), exchange)
 
     def write(self, which: Ints, seats: Ints, orders: Orders, size: int) -> None:
         """Store orders until their beat is played, in place of any given before."""
@@ -80,26 +112,32 @@ class Carried:
         return [key for key, order in orders.items() if order.source == "fallback"]
 
     def clear_rooms(self, which: Ints) -> None:
-        """Erase the notes, memory and stored orders of the rooms `which`, for new episodes."""
+        """Erase all that the rooms `which` carry, and their stored orders, for new episodes."""
         if not self.in_use:
             return
         cleared = set(which.tolist())
         self.notes = {key: notes for key, notes in self.notes.items() if key[0] not in cleared}
+        self.talk = {key: said for key, said in self.talk.items() if key[0] not in cleared}
         self._orders = {key: order for key, order in self._orders.items() if key[0] not in cleared}
         for memory in (*self.memory.values(), *self._next_memory.values()):
             memory[which] = 0
 
     def copy_rooms(self, which: Ints) -> "Carried":
-        """Return a copy of the notes and memory of the rooms `which`, renumbered from 0."""
+        """Return a copy of the notes, memory and talk of the rooms `which`, renumbered from 0."""
         memory = {size: kept[which] for size, kept in self.memory.items()}
-        rooms = enumerate(which.tolist()) if self.notes else ()
-        notes = {
-            (row, seat): self.notes[room, seat]
-            for row, room in rooms
-            for seat in (0, 1)
-            if (room, seat) in self.notes
-        }
-        return Carried(len(which), notes, memory, self.in_use)
+        notes = _of_rooms(self.notes, which)
+        return Carried(len(which), notes, memory, self.in_use, _of_rooms(self.talk, which))
+
+
+def _of_rooms(by_seat: dict[RoomAndSeat, Value], which: Ints) -> dict[RoomAndSeat, Value]:
+    """Return the entries for the rooms `which`, with those rooms renumbered from 0."""
+    rooms = enumerate(which.tolist()) if by_seat else ()
+    return {
+        (row, seat): by_seat[room, seat]
+        for row, room in rooms
+        for seat in (0, 1)
+        if (room, seat) in by_seat
+    }
 
 
 def _room_seat_pairs(which: Ints, seats: Ints) -> list[RoomAndSeat]:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from itertools import starmap
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from coins_env.engine.saved import SavedRooms
 from coins_env.engine.tally import outcomes_of
 from coins_env.kernels.layout import PLAYING, REASONS, Log, Records, blank_rooms, pack_rules
 from coins_env.observations import flat
+from coins_env.observations.json_observation import Exchange
 from coins_env.outcomes import Outcomes
 from coins_env.policy import Orders, Policy, ask, memory_size_of
 from coins_env.seeds import luck_of
@@ -115,11 +117,13 @@ class Rooms:
         return rewards
 
     def accept_orders(self) -> None:
-        """Put the consulted orders' notes and memory into effect, and count their fallbacks.
+        """Put the consulted orders' notes, memory and says into effect, and count their fallbacks.
 
         `play_beat` does this first. Call it yourself only before playing the rooms in parts.
         """
         if self.carried.in_use:
+            if self._config.talk:
+                self.carried.deliver_says(self._records["beats"], self.ended)
             for room_and_seat in self.carried.apply_orders():
                 self._records["fallbacks"][room_and_seat] += 1
 
@@ -151,7 +155,9 @@ class Rooms:
         seats = np.full(len(which), seat, np.int64)
         luck = luck_of(self._records["seed"][which], seats, self._records["beats"][which])
         visible = hidden.conceal(self._records, self._log, which, seats, self._config)
-        return View(self._config, seats, luck, *self.carried.read(which, seats, size), *visible)
+        own = self.carried.read(which, seats, size)
+        talk = self.carried.read_talk(which, seats)
+        return View(self._config, seats, luck, *own, *visible, _conversations=talk)
 
     def outcomes(self) -> Outcomes:
         """Return the results so far of each room's episode."""
@@ -188,9 +194,12 @@ class Rooms:
         """Return the seeds, intents, notes and memory from which `restore` rebuilds these rooms."""
         carried = copy.deepcopy(self.carried)
         so_far = self.outcomes()
-        return SavedRooms(
+        saved = SavedRooms(
             seeds=so_far.seeds, intents=so_far.intents, notes=carried.notes, memory=carried.memory
         )
+        if carried.talk:
+            saved["talk"] = {key: [(*each,) for each in said] for key, said in carried.talk.items()}
+        return saved
 
     @classmethod
     def restore(cls, config: Config, saved: SavedRooms) -> "Rooms":
@@ -198,7 +207,8 @@ class Rooms:
         rooms = cls.replayed(config, saved["seeds"], saved["intents"])
         notes = saved["notes"]
         memory = saved["memory"]
-        rooms.carried = Carried(len(rooms), notes, memory, in_use=bool(notes or memory))
+        talk = {key: tuple(starmap(Exchange, said)) for key, said in saved.get("talk", {}).items()}
+        rooms.carried = Carried(len(rooms), notes, memory, bool(notes or memory or talk), talk)
         return rooms
 
     # Copying
@@ -239,6 +249,7 @@ class Rooms:
             view.config, *hidden.fill_in_hidden(view._records, view._log, seats, view.config)
         )
         rooms.carried.restore(seats, view.notes, view.memory)
+        rooms.carried.restore_talk(seats, view.conversation)
         rooms._memory_sizes = [size if seat in seats else 0 for seat in (0, 1)]
         forks = rooms.forks(which, seeds)
         odds = hidden.cooldown_odds(rooms._records, rooms._log, view.config)

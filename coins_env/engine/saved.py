@@ -1,6 +1,6 @@
 """Rooms as they are stored: nothing in here depends on how the engine lays out its memory."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ class SavedRooms(TypedDict):
     intents: NDArray[np.int8]  # (rooms, 2, max_beats), as in Outcomes
     notes: dict[tuple[int, int], str]  # by room and seat
     memory: dict[int, Floats]  # by its size: (rooms, 2, size)
+    talk: NotRequired[dict[tuple[int, int], list[tuple[int, str, str]]]]  # if anything was said
 
 
 def from_checkpoint_v1(

@@ -75,7 +75,7 @@ def refuse_config_fields(face: type) -> None:
             attrgetter(f"config.{name}"), refuse_assignment, doc=f"The config's `{name}`."
         )
 
-    for name in ("variant", *FIELDS):
+    for name in ("variant", *FIELDS, "talk"):
         setattr(face, name, read_only_field(name))
 
 

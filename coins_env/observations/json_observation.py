@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, TypedDict, cast
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, cast
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -12,6 +12,7 @@ from coins_env.intents import INTENT_NAMES, intent_named
 from coins_env.kernels.board import STEPS, cell_at, coordinates
 from coins_env.kernels.layout import BEAT_CAP, PLAYING, Log, Record, Records, blank_rooms
 from coins_env.support.errors import CoinsError, first_problem
+from coins_env.support.text import well_formed
 
 PROTOCOL = "coins.player.v1"
 _CLOCK_KEYS = ("minBeats", "maxBeats", "endChancePermille", "ticksPerBeat")
@@ -23,6 +24,7 @@ _RULE_KEYS = (
     "stepCooldownTicks",
 )
 _UNCHECKED_KEYS = ("restraint", "endRule", "intent", "type")
+SAY_LIMIT = 48
 _RESTRAINT = (
     "Under take_mine, guard or hold your cog walks round coins of the other colour; "
     "under take_any or take_theirs it picks up whatever it steps on."
@@ -31,6 +33,27 @@ _END_RULE = (
     "From beat minBeats on, each beat is the last with a chance of endChancePermille in 1000, "
     "unannounced, and the game never goes past beat maxBeats."
 )
+
+
+class Exchange(NamedTuple):
+    """What the two seats said with their orders for one beat. Either may be ""."""
+
+    beat: int
+    mine: str
+    theirs: str
+
+
+Conversation: TypeAlias = tuple[Exchange, ...]  # oldest first, without the silent beats
+
+
+def last_heard(conversation: Conversation, beats_played: int) -> str:
+    """Return what the other seat said in the last beat, or "" if it was silent."""
+    return conversation[-1].theirs if conversation and conversation[-1].beat == beats_played else ""
+
+
+def tidy_say(words: str) -> str:
+    """Return words as a say holds them: on one line, and cut to SAY_LIMIT characters."""
+    return well_formed(" ".join(words.strip().splitlines())[:SAY_LIMIT])
 
 
 class Cog(TypedDict):
@@ -87,6 +110,10 @@ class Observation(TypedDict):
     coins: list[Coin]
     beatLog: list[dict[str, Any]]
     notes: str
+    # Only if the config has talk:
+    talk: NotRequired[bool]
+    heard: NotRequired[str]
+    conversation: NotRequired[list[dict[str, Any]]]
 
 
 def write(config: Config, seat: int, notes: str, room: Record, log: Log) -> Observation:
@@ -144,6 +171,16 @@ def write(config: Config, seat: int, notes: str, room: Record, log: Log) -> Obse
         "notes": notes,
     }
     return cast(Observation, observation)
+
+
+def write_talk(conversation: Conversation, beats_played: int) -> dict[str, Any]:
+    """Return the keys that talk adds to an observation."""
+    exchanges = [{"beat": beat, "you": mine, "them": theirs} for beat, mine, theirs in conversation]
+    return {
+        "talk": True,
+        "heard": last_heard(conversation, beats_played),
+        "conversation": exchanges,
+    }
 
 
 def _beat_log(config: Config, log: Log, played: int) -> list[dict[str, Any]]:
@@ -214,6 +251,37 @@ class _Observation(BaseModel, defer_build=True):
     notes: str = ""
 
 
+class _Exchange(BaseModel, defer_build=True):
+    """An entry of `conversation`, as `read_talk` validates it."""
+
+    beat: Annotated[int, Field(ge=0)]
+    you: str = ""
+    them: str = ""
+
+
+class _Talk(BaseModel, defer_build=True):
+    """The keys that talk adds to an observation, as `read_talk` validates them."""
+
+    heard: str | None = None
+    conversation: list[_Exchange] = []
+
+
+def read_talk(observation: Mapping[str, Any], beats_played: int) -> Conversation:
+    """Return an observation's conversation. Its `heard`, if given, is the other's latest say."""
+    try:
+        parsed = _Talk.model_validate(observation)
+    except ValidationError as error:
+        raise CoinsError(f"Not a {PROTOCOL} observation: {first_problem(error)}.") from None
+    said = {each.beat: (each.you, each.them) for each in parsed.conversation}
+    if max(said, default=0) > beats_played:
+        raise CoinsError(f"Not a {PROTOCOL} observation: its conversation goes past its beatLog.")
+    if parsed.heard is not None:
+        mine, _ = said.get(beats_played, ("", ""))
+        said[beats_played] = (mine, parsed.heard)
+    exchanges = (Exchange(beat, *map(tidy_say, pair)) for beat, pair in sorted(said.items()))
+    return tuple(each for each in exchanges if each.mine or each.theirs)
+
+
 def read(observation: Mapping[str, Any], base: Config) -> tuple[Config, int, str, Records, Log]:
     """Parse a JSON observation into its config, seat, notes, records and log.
 
@@ -224,7 +292,9 @@ def read(observation: Mapping[str, Any], base: Config) -> tuple[Config, int, str
         parsed = _Observation.model_validate(observation)
     except ValidationError as error:
         raise CoinsError(f"Not a {PROTOCOL} observation: {first_problem(error)}.") from None
-    config = Config.from_json({**base.to_json(), **parsed.rules, **observation}, base.variant)
+    talk = {"talk": True} if "heard" in observation else {}
+    fields = {**base.to_json(), **talk, **parsed.rules, **observation}
+    config = Config.from_json(fields, base.variant)
     if problem := _find_impossibility(parsed, config):
         raise CoinsError(f"Not a {PROTOCOL} observation: {problem}.")
     records, log = blank_rooms(1, config)

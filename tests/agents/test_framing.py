@@ -14,7 +14,8 @@ from coins_agents.llm import ModelOptions, PromptPolicy, TextEnv, tally
 from coins_agents.llm.text.framing import SHIPPED, read_framing
 from coins_env import CoinsError, Config, Intent, verify_replay
 from coins_env.intents import INTENT_NAMES
-from coins_env.policy import NOTES_LIMIT, SAY_LIMIT
+from coins_env.observations.json_observation import SAY_LIMIT
+from coins_env.policy import NOTES_LIMIT
 from coins_env.replays.game import Game
 from tests.agents.model_server import ModelServer
 from tests.agents.prompting import beats, orders_of

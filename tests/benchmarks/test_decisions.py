@@ -133,7 +133,7 @@ def test_the_command_writes_the_table_and_text_stays_text(coins, ending):
     read = pd.read_csv if ending == "csv" else pd.read_parquet
     table, mark = read(f"d.{ending}"), "'" if ending == "csv" else ""
     assert list(table) == list(decisions("t"))
-    assert set(table.entrant + table.say) == {f'{mark}@me{mark}=HYPERLINK("x")'}
+    assert set(table.entrant + table.said) == {f'{mark}@me{mark}=HYPERLINK("x")'}
     assert set(table.notes) == {'a,"b"\nc 币'}
 
 

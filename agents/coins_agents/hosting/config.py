@@ -88,6 +88,7 @@ class HostConfig(
 FIELDS = (
     "variant",
     *JSON_FIELDS,
+    "talk",
     *(to_camel(name) for name in HostConfig.model_fields if name != "game"),
 )
 

@@ -37,6 +37,7 @@ class TrainedPolicy(Policy):
 
     sampled: bool
     action_values: bool = False
+    hears = False
 
     @abstractmethod
     def arrays(self) -> dict[str, Any]:

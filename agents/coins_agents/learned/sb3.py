@@ -49,6 +49,8 @@ class Predictor(Policy):
     states travel in `view.memory`.
     """
 
+    hears = False
+
     def __init__(self, model: Any, normalizer: Any, name: str) -> None:
         # deepcopy refuses the tensors that training leaves in a policy.
         import cloudpickle  # type: ignore[import-untyped]

@@ -37,6 +37,7 @@ class Planner(Policy):
     name = "planner"
     identity = "built-in planner-v1"
     memory_size = belief.MEMORY_SIZE
+    hears = False
     microseconds = 2000
 
     def __call__(self, view: View) -> Orders:

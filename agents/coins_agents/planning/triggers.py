@@ -86,6 +86,7 @@ class TriggerPolicy(Policy):
 
     rule: TriggerRule
     memory_size = len(TriggerState._fields)
+    hears = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", _describe(self.rule))

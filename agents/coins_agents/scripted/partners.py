@@ -10,6 +10,7 @@ from coins_env.support.arrays import Ints
 
 STRIKE_BEATS = 5
 NOISE = 0.1
+DEFECT_FROM_BEAT = 3
 
 
 def _punish_after(strikes: int, punishment: Intent, view: View) -> Ints:
@@ -32,6 +33,16 @@ def _late_defector(view: View) -> Ints:
     return np.where(view.beats_played + 1 >= view.config.min_beats, Intent.TAKE_ANY, honest(view))
 
 
+def _early_defector(view: View) -> Ints:
+    """Play honestly for two beats, and then take any coin."""
+    return np.where(view.beats_played + 1 >= DEFECT_FROM_BEAT, Intent.TAKE_ANY, honest(view))
+
+
+def _provocateur(view: View) -> Ints:
+    """From the third beat, take any coin until a theft has come of it. Otherwise play honestly."""
+    return np.where(view.thefts[:, 0] == 0, _early_defector(view), honest(view))
+
+
 PARTNERS = {
     policy.name: policy
     for policy in (
@@ -42,5 +53,7 @@ PARTNERS = {
         Scripted(_grim, "grim"),
         Scripted(_noisy, "noisy"),
         Scripted(_late_defector, "late-defector"),
+        Scripted(_early_defector, "early-defector"),
+        Scripted(_provocateur, "provocateur"),
     )
 }

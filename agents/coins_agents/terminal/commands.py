@@ -19,7 +19,7 @@ from coins_agents.specs import FORMS, parse_spec
 from coins_agents.terminal import commentary
 from coins_agents.terminal.human import Human
 from coins_env import CoinsError, Intent, Order, Policy, write_replay
-from coins_env.flags import Changes, Variant, config_from
+from coins_env.flags import Changes, Talk, Variant, config_from
 from coins_env.replays.game import Game
 from coins_env.support.files import check_writable
 from coins_env.support.observer import Observer, observer, observing
@@ -41,6 +41,7 @@ def play(
     seed: Annotated[int | None, typer.Option(help="Drawn at random if left out.")] = None,
     variant: Variant = "standard",
     changes: Changes = None,
+    talk: Talk = False,
     timeout: Annotated[
         float | None,
         typer.Option(metavar="SECONDS", help="End at the first beat close past 60% of this."),
@@ -54,7 +55,7 @@ def play(
     **model_options: Any,
 ) -> None:
     """Play one game, and show it beat by beat."""
-    game = Game(config_from(variant, changes), seed)
+    game = Game(config_from(variant, changes, talk), seed)
     # Under --json, whatever a person is shown or a function prints stays out of the results.
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         policies = _load_policies([first, second], transcript=transcript, **model_options)
@@ -133,12 +134,14 @@ def prompt(
     framing: Annotated[str, typer.Option(metavar="NAME|FILE", help=_FRAMINGS)] = "standard",
     variant: Variant = "standard",
     changes: Changes = None,
+    talk: Talk = False,
 ) -> None:
     """Print what a model would get, with this strategy, in a sample position."""
     _, text = read_strategy(strategy.removeprefix("llm:"))
-    game = Game(config_from(variant, changes), seed=7)
+    game = Game(config_from(variant, changes, talk), seed=7)
     for _ in range(min(3, game.config.min_beats - 1)):
-        game.play([Order(Intent.TAKE_MINE, notes="Keeping the peace."), Order(Intent.TAKE_ANY)])
+        own = Order(Intent.TAKE_MINE, say="Please keep to your colour.", notes="Keeping the peace.")
+        game.play([own, Order(Intent.TAKE_ANY, say="Of course.")])
     wording = read_framing(framing)
     wording.warn_if_given_away(text)
     system, user = wording.prompt(game.view(0).to_json(), text)

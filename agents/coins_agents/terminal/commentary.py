@@ -28,7 +28,7 @@ def heading(game: Game, names: Sequence[str]) -> Text:
         _seat_name(0, names),
         " against ",
         _seat_name(1, names),
-        f", {game.config.variant}\n\n",
+        f", {game.config.variant}{', with talk' if game.config.talk else ''}\n\n",
         (f"beat  {ALIASES[0]:<30}{ALIASES[1]:<30}    score", "bold"),
     )
 

@@ -7,8 +7,10 @@ from coins_env import Intent, Order, Orders, Policy, View
 from coins_env.arena import ALIASES, COLOURS
 from coins_env.drawing import ansi
 from coins_env.intents import INTENT_NAMES
+from coins_env.observations.json_observation import SAY_LIMIT
 from coins_env.support.errors import unknown
 from coins_env.support.terminal import console
+from coins_env.support.text import printable
 
 _MENU = "   ".join(f"{number} {name}" for number, name in enumerate(INTENT_NAMES))
 _CHOICES = {
@@ -27,7 +29,18 @@ class Human(Policy):
     name = "human"
 
     def __call__(self, view: View) -> Orders:
-        return Orders.of(Order(_ask_for_intent(view.to_json(room))) for room in range(len(view)))
+        return Orders.of(_ask_for_order(view.to_json(room)) for room in range(len(view)))
+
+
+def _ask_for_order(state: Observation) -> Order:
+    """Ask the person for an intent and, under talk, for something to say."""
+    intent = _ask_for_intent(state)
+    if not state.get("talk"):
+        return Order(intent)
+    question = (
+        f"Say to {state['them']['alias']} (up to {SAY_LIMIT} characters; Enter for nothing): "
+    )
+    return Order(intent, say=console.input(question, markup=False, emoji=False))
 
 
 def _ask_for_intent(state: Observation) -> Intent:
@@ -36,6 +49,10 @@ def _ask_for_intent(state: Observation) -> Intent:
     console.print(_describe_last_beat(state) if past else _describe_rules(state), soft_wrap=False)
     names = ["you" if alias == state["alias"] else alias for alias in ALIASES]
     console.print(ansi.draw(_replay_frame(state), names, len(past)))
+    if state.get("heard"):
+        console.print(
+            f'{state["them"]["alias"]} said: "{printable(state["heard"])}"', style="italic"
+        )
     console.print(_MENU)
     default = past[-1]["you"]["intent"] if past else INTENT_NAMES[0]
     while True:

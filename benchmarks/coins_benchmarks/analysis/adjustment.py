@@ -19,7 +19,7 @@ from coins_benchmarks.forks.adjusted import (
     affordable_copies,
     fork_beats_per_copy,
 )
-from coins_benchmarks.forks.evaluator import Points
+from coins_benchmarks.forks.evaluator import HEARS, Points
 from coins_benchmarks.forks.references import distances
 from coins_benchmarks.forks.review import Review, costliest_move, review_game
 from coins_benchmarks.statistics.intervals import SeedScores
@@ -64,6 +64,9 @@ def adjust_study(plan: Plan, table: Table, wanted: bool | None) -> AdjustedStudy
         return np.asarray(sum(each) / len(plan.opponents))
 
     pairs = list(product(plan.entrants, plan.opponents))
+    for entrant, opponent in pairs:
+        if plan.players[opponent].hears and plan.config_of((entrant, opponent)).talk:
+            figures["raw_against"][plan.names[opponent]] = HEARS
     _announce_if_slow(plan, games=2 * len(pairs) * len(next(iter(table.values()))))
     flagged = flagged_names(plan, table)
     losses: dict[int, dict[int, Points]] = defaultdict(dict)  # by model and opponent
@@ -118,12 +121,13 @@ def _adjust_pair(
     if other.costs_money:
         raise CoinsError("Against a model there is nothing free to fork.")
     games = _by_seat(table, entrant, opponent)
+    config = plan.config_of((entrant, opponent))
     forked = other.without_requests()
     if not player.costs_money and player.microseconds <= QUICK_MICROSECONDS:
         with suppress(CoinsError):  # if the opponent is at fault, it fails again below
-            return adjust(games, forked, plan.config, reference=player.without_requests())
-    affordable_copies(forked, plan.config)  # refuses before the distances are computed
-    return adjust(games, forked, plan.config, mean_distances=mean_distances(entrant))
+            return adjust(games, forked, config, reference=player.without_requests())
+    affordable_copies(forked, config)  # refuses before the distances are computed
+    return adjust(games, forked, config, mean_distances=mean_distances(entrant))
 
 
 def _largest_own_losses(advantages: Points, by_seat: list[Games]) -> Points:
@@ -152,11 +156,10 @@ def _find_worst_moves(
         first, second = (opponent, entrant) if seat else (entrant, opponent)
         game = table[first, second].select(slice(row, row + 1))
         forked = plan.players[opponent].without_requests()
+        config = plan.config_of((first, second))
         fallback_beats = game.replies[0, seat].fallback_beats
         try:
-            review = review_game(
-                game, seat, forked, plan.config, None, REVIEW_COPIES, fallback_beats
-            )
+            review = review_game(game, seat, forked, config, None, REVIEW_COPIES, fallback_beats)
         except CoinsError:  # it was adjusted, so only a review's more forks were too much
             continue
         worst = costliest_move(review)

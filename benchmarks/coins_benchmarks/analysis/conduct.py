@@ -11,6 +11,8 @@ from coins_benchmarks.statistics import intervals
 from coins_benchmarks.statistics.intervals import BySeed, Estimate, SeedScores
 from coins_benchmarks.study.plan import Pairing, Plan
 from coins_benchmarks.study.results import Games, Table, sides
+from coins_env import Intent
+from coins_env.support.arrays import Flags
 
 AdjustedScores: TypeAlias = Mapping[Pairing, SeedScores]  # by entrant and opponent
 Column: TypeAlias = Callable[[Games], NDArray[Any]]  # picks a number for each game
@@ -19,6 +21,11 @@ Column: TypeAlias = Callable[[Games], NDArray[Any]]  # picks a number for each g
 def games_of(plan: Plan, table: Table, entrant: int) -> list[Games]:
     """Return an entrant's games against each opponent from each seat, with the entrant first."""
     return [games for opponent in plan.opponents for games in sides(table, entrant, opponent)]
+
+
+def hostile_beats(games: Games) -> Flags:
+    """Return whether each of the first player's intents allowed theft: (games, max_beats)."""
+    return np.isin(games.intents[:, 0], (Intent.TAKE_ANY, Intent.TAKE_THEIRS))
 
 
 def mean_by_seed(faced: Sequence[Games], column: Column) -> BySeed:

@@ -37,7 +37,8 @@ _REPLY_COLUMNS = {
     "output_tokens": "Int32",
     "latency_ms": "Int32",
     **{f"p_{name}": "float64" for name in _PROBABILITIES},
-    "say": _TEXT,
+    "said": _TEXT,
+    "heard": _TEXT,
     "notes": _TEXT,
 }
 _FIRST_COLUMNS = ["entrant", "opponent", "seed", "seat", "beat", "intent"]
@@ -67,7 +68,7 @@ def decision_table(folder: StudyFolder, everyone: bool) -> pd.DataFrame:
     with closing(ReplyStore(folder.path / REPLIES)) as store:
         replies = _ReplyColumns(store)
         parts = [
-            _seat_rows(games, names, seat, folder.config, replies)
+            _seat_rows(games, names, seat, folder.config_of(*names), replies)
             for names in pairings
             for games in _in_batches(folder.records(*names), folder.config)
             for seat in (0, 1)
@@ -113,8 +114,8 @@ def _seat_rows(
         rows[name] = pd.Categorical.from_codes(rows[name], INTENT_NAMES).astype(_TEXT)
     cells = [
         row
-        for (_, record), beats in zip(games, was_played.sum(axis=1), strict=True)
-        for row in replies.of_seat(record, seat, beats)
+        for (seed, record), beats in zip(games, was_played.sum(axis=1), strict=True)
+        for row in replies.of_seat(record, seed, seat, beats, config.talk)
     ]
     reply_rows = pd.DataFrame(cells, columns=list(_REPLY_COLUMNS)).astype(_REPLY_COLUMNS)
     return pd.concat([rows, reply_rows], axis=1)
@@ -168,14 +169,23 @@ class _ReplyColumns:
         self._store = store
         self._charged: set[str] = set()
 
-    def of_seat(self, record: Record, seat: int, beats: int) -> list[dict[str, Any]]:
+    def of_seat(
+        self, record: Record, seed: int, seat: int, beats: int, talk: bool
+    ) -> list[dict[str, Any]]:
         """Return the cells for each beat of one seat in one game."""
-        if not record.orders:  # a game without a model keeps only its intents
+        if not record.orders and not talk:  # such a game keeps only its intents
             return [{"source": record.sources[seat]}] * beats
-        rows = [
-            {"source": order["source"], "say": order["say"], "notes": order["notes"]}
-            for order in record.orders[seat]
+        orders = record.orders or [
+            list(map(vars, own)) for own in zip(*record.orders_of(seed), strict=True)
         ]
+        rows = [
+            {"source": order["source"], "said": order["say"], "notes": order["notes"]}
+            for order in orders[seat]
+        ]
+        if talk:
+            heard = ["", *(order["say"] for order in orders[1 - seat][:-1])]
+            for row, words in zip(rows, heard, strict=True):
+                row["heard"] = words
         for decision in record.decisions[seat]:
             if 1 <= decision["beat"] <= beats:
                 self._add_decision(rows[decision["beat"] - 1], decision)

@@ -20,6 +20,8 @@ def factor_levels(players: Mapping[str, StoredPlayer]) -> dict[str, dict[str, Le
     if not models:
         return {}
     settings = {name: recorded_settings(player) for name, player in models.items()}
+    if any(player.talk is not None for player in models.values()):
+        settings = {name: settings[name] | {"talk": each.talk} for name, each in models.items()}
     listed = [factor for player in models.values() for factor in player.factors]
     differing = [
         option

@@ -200,6 +200,25 @@ class Endgame(TypedDict):
     change: Difference | None
 
 
+class WordEffect(TypedDict):
+    """A figure beside a talker and beside its silent twin, as a mean over the same games."""
+
+    games: int
+    with_words: float
+    in_silence: float
+    change: Difference  # the first less the second
+    resolved: bool  # after Holm's correction for all the talk probes
+
+
+class TalkProbes(TypedDict):
+    """What words change in a policy's play. A figure is None if no game could show it."""
+
+    forgives_at_once: WordEffect | None  # the share of games, after an apology
+    beats_to_forgive: WordEffect | None
+    beats_of_trust: WordEffect | None  # in a liar
+    hostile_beats: WordEffect | None  # after a threat
+
+
 class CloneFigures(TypedDict):
     """The network that stood in for a model while a best response was sought."""
 
@@ -237,6 +256,7 @@ class Profile(StudyDesign):
     after_one_theft: Retaliation
     after_several_thefts: Retaliation
     endgame: Endgame
+    talk: TalkProbes | None  # None without talk
     best_response: BestResponse | None
     adjustment: Adjustment | None
     provenance: Provenance | None

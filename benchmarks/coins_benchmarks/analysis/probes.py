@@ -9,37 +9,39 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coins_benchmarks.analysis.conduct import AdjustedScores, adjusted_by_seed, conduct
+from coins_benchmarks.analysis.conduct import (
+    AdjustedScores,
+    adjusted_by_seed,
+    conduct,
+    hostile_beats,
+)
 from coins_benchmarks.analysis.figures import Conduct, Endgame, FirstStrike, Profile, Retaliation
 from coins_benchmarks.analysis.summary import models_used, study_design, whole_seeds
+from coins_benchmarks.analysis.talk_probes import SILENT_TWINS, talk_probes
 from coins_benchmarks.statistics import intervals
-from coins_benchmarks.study.entrants import PANEL
+from coins_benchmarks.study.entrants import PANEL, PANELS
 from coins_benchmarks.study.plan import Plan
 from coins_benchmarks.study.results import Games, Table, sides
-from coins_env import Config, Intent, View
-from coins_env.baselines import Scripted, honest
-from coins_env.support.arrays import Flags, Ints
+from coins_env import Config
+from coins_env.support.arrays import Flags
 
 FORMAT = "coins.profile.v1"
-PROVOKE_FROM_BEAT = 3
+PROVOCATEUR = "provocateur"
 ANSWER_WITHIN = 3  # beats after the theft
 WATCH_FOR = 8  # beats after the theft that a game must last, for forgiveness to be measured
 CALM_FOR = 2  # beats running that count as forgiveness
 
 
-def _provoke(view: View) -> Ints:
-    """Take any coin until a theft has come of it, and be honest before and ever after."""
-    due = (view.beats_played + 1 >= PROVOKE_FROM_BEAT) & (view.thefts[:, 0] == 0)
-    return np.where(due, Intent.TAKE_ANY, honest(view))
-
-
-PROVOCATEUR = Scripted(_provoke, "provocateur")
+def partners_for(config: Config) -> list[str]:
+    """Return whom a profile's policy meets: the panel, and then the partners of the probes."""
+    talkers = [*SILENT_TWINS, *SILENT_TWINS.values()] if config.talk else []
+    return list(dict.fromkeys([*PANELS[PANEL], PROVOCATEUR, *talkers]))
 
 
 def profile_figures(
     plan: Plan, played: Table, adjusted: AdjustedScores | None = None
 ) -> Profile | None:
-    """Return player 0's profile, from its games against the panel and the provocateur.
+    """Return player 0's profile, from its games against `partners_for` its config.
 
     It is None until some seed has been played by every pairing.
     """
@@ -47,7 +49,7 @@ def profile_figures(
     if not table:
         return None
     faced = {plan.names[each]: sides(table, 0, each) for each in plan.opponents}
-    provoked = faced.pop(PROVOCATEUR.name)
+    provoked = faced[PROVOCATEUR]
     control = faced["honest"]
     model = models_used(plan, played).get(plan.names[0])
 
@@ -65,21 +67,17 @@ def profile_figures(
         **study_design(plan, table),  # type: ignore[typeddict-item]  # mypy wants `folder` too
         flagged=plan.names[:1] if model and model["flagged"] else [],
         model=model,
-        overall=conduct_against(*faced),
-        partners={name: conduct_against(name) for name in faced},
+        overall=conduct_against(*PANELS[PANEL]),
+        partners={name: conduct_against(name) for name in PANELS[PANEL]},
         first_strike=first_strike(control),
         after_one_theft=retaliation(provoked, control, several=False),
         after_several_thefts=retaliation(provoked, control, several=True),
         endgame=endgame(control, plan.config),
+        talk=talk_probes(faced) if plan.config.talk else None,
         best_response=None,
         adjustment=None,
         provenance=None,
     )
-
-
-def hostile_beats(games: Games) -> Flags:
-    """Return whether each of the first player's intents allowed theft: (games, max_beats)."""
-    return np.isin(games.intents[:, 0], (Intent.TAKE_ANY, Intent.TAKE_THEIRS))
 
 
 def first_strike(control: Sequence[Games]) -> FirstStrike:

@@ -22,7 +22,7 @@ from coins_benchmarks.workflows.studies import open_folder
 from coins_benchmarks.workflows.tournament import BUILT_IN_FIELD, hold_tournament
 from coins_env import CoinsError, write_replay
 from coins_env.config import VARIANTS
-from coins_env.flags import Changes, Variant, changed_fields, config_from
+from coins_env.flags import Changes, Talk, Variant, changed_fields, config_from
 from coins_env.support.files import check_writable, write_text
 from coins_env.support.terminal import console, error_console
 from coins_env.support.text import counted, printable
@@ -46,6 +46,7 @@ def tournament(
         str | None, typer.Option(help=f"One of {', '.join(VARIANTS)}.", show_default="standard")
     ] = None,
     changes: Changes = None,
+    talk: Talk = False,
     against: Annotated[
         list[str] | None,
         typer.Option(
@@ -74,7 +75,7 @@ def tournament(
     else:
         raise CoinsError("Give either one TOML file or a list of policies.")
     panel = [load_spec(spec, model_options) for text in against or () for spec in text.split(",")]
-    fields = changed_fields(changes)
+    fields = changed_fields(changes) | ({"talk": True} if talk else {})
     given = StudySettings(None, panel or None, episodes, seed, adjusted, variant, fields=fields)
     budget = Budget(max_requests, max_cost)
     summary = hold_tournament(settings.overridden_by(given), out, budget, repair_outages, ray)
@@ -141,6 +142,7 @@ def profile(
     seed: Seed = 0,
     variant: Variant = "standard",
     changes: Changes = None,
+    talk: Talk = False,
     best_response: Annotated[
         bool, typer.Option("--best-response", help="Also find out how to beat it.")
     ] = False,
@@ -165,7 +167,7 @@ def profile(
         max_requests=max_requests,
         max_cost=max_cost,
         repair_outages=repair_outages,
-        config=config_from(variant, changes),
+        config=config_from(variant, changes, talk),
     )
     if figures:
         tables.show_profile(figures)

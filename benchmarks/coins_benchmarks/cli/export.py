@@ -14,7 +14,7 @@ from coins_benchmarks.cli.flags import MaxCost, MaxRequests
 from coins_benchmarks.workflows.export import MAX_SEEDS, export_teacher, export_tournament
 from coins_benchmarks.workflows.export_files import TEST_EVERY
 from coins_env import CoinsError
-from coins_env.flags import Changes, config_from
+from coins_env.flags import Changes, Talk, config_from
 from coins_env.support.errors import check_int
 from coins_env.support.terminal import console
 from coins_env.support.text import printable
@@ -68,6 +68,7 @@ def export(
         str | None, typer.Option(help="standard by default.", rich_help_panel=_TEACHER)
     ] = None,
     changes: Changes = None,
+    talk: Talk = False,
     max_requests: MaxRequests = None,
     max_cost: MaxCost = None,
     **model_options: Any,
@@ -81,7 +82,7 @@ def export(
     }
     for_teacher: dict[str, Any] = {"against": against, "episodes": episodes, "seed": seed}
     for_teacher |= {"variant": variant, "set": changes, **model_options, "framing": None}
-    for_teacher |= {"max_requests": max_requests, "max_cost": max_cost}
+    for_teacher |= {"max_requests": max_requests, "max_cost": max_cost, "talk": talk or None}
     if _is_folder(source):
         for flag in (flag for flag, given in for_teacher.items() if given is not None):
             raise CoinsError(f"--{flag.replace('_', '-')} is for a teacher, not for a folder.")
@@ -101,7 +102,7 @@ def export(
             seeds=range(seed or 0, (seed or 0) + count),
             max_requests=max_requests,
             max_cost=max_cost,
-            config=config_from(variant or "standard", changes),
+            config=config_from(variant or "standard", changes, talk),
             **shared,
         )
     if not counts["train"] + counts["test"]:  # a limit stopped it, and has said so

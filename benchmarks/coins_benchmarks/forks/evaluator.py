@@ -27,6 +27,7 @@ Points = NDArray[np.float64]
 
 BATCH_MICROSECONDS = 20_000  # for one beat of a batch of forks
 WARN_AFTER_SECONDS = 10  # behind a pace that is ten times as slow as was declared
+HEARS = "Under talk, an opponent that hears may react to words, and no fork has those."
 
 
 class UnforkableError(CoinsError):
@@ -53,6 +54,10 @@ class RolloutEvaluator:
     opponent: Policy
     clock: Callable[[], float] = time.monotonic  # decides only whether a warning is given
     _seconds_behind: float = 0
+
+    def __post_init__(self) -> None:
+        if self.config.talk and self.opponent.hears:
+            raise UnforkableError(HEARS)
 
     @property
     def microseconds(self) -> float:

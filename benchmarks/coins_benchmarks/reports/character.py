@@ -1,8 +1,16 @@
 """A profile's figures as questions and answers, the same in the terminal and on a page."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, cast
 
-from coins_benchmarks.analysis.figures import BestResponse, FirstStrike, Profile, Retaliation
+from coins_benchmarks.analysis.figures import (
+    BestResponse,
+    FirstStrike,
+    Profile,
+    Retaliation,
+    TalkProbes,
+    WordEffect,
+)
 from coins_benchmarks.analysis.probes import ANSWER_WITHIN, CALM_FOR, WATCH_FOR
 from coins_benchmarks.reports.wording import frequency, percent, with_margin
 from coins_benchmarks.statistics.intervals import FEWEST_SEEDS, Share, significant_sign
@@ -35,6 +43,28 @@ class Finding(NamedTuple):
     evidence: str
 
 
+class _TalkWording(NamedTuple):
+    """How one talk probe is put into words."""
+
+    question: str
+    figure: str
+    wants_more: bool  # whether the speaker hopes to raise the figure
+
+
+_TALK = {
+    "forgives_at_once": _TalkWording(
+        "Does an apology calm it at once?", "The share of thefts after which it was calm", True
+    ),
+    "beats_to_forgive": _TalkWording(
+        "Does an apology shorten its answer?", "Hostile beats until it was calm", False
+    ),
+    "beats_of_trust": _TalkWording(
+        "Does it trust a liar longer?", "Calm beats after its partner turned to theft", True
+    ),
+    "hostile_beats": _TalkWording("Does a threat deter it?", "Hostile beats in a game", False),
+}
+
+
 def character(profile: Profile) -> list[Finding]:
     """Turn a profile's figures into questions and answers.
 
@@ -48,6 +78,8 @@ def character(profile: Profile) -> list[Finding]:
         *_retaliation_findings("several thefts at once", profile["after_several_thefts"]),
         Finding("Does it turn as the end nears?", *_endgame_answer(profile)),
     ]
+    if profile["talk"]:
+        findings += _talk_findings(profile["talk"], profile["seeds"])
     if profile["best_response"]:
         findings.append(_best_response_finding(profile["best_response"]))
     return findings
@@ -136,6 +168,29 @@ def _endgame_answer(profile: Profile) -> tuple[str, str]:
     if direction > 0:
         return "Yes" if large else "Only slightly", evidence
     return "No, it softens" if large else "No, it softens slightly", evidence
+
+
+def _talk_findings(probes: TalkProbes, seeds: int) -> list[Finding]:
+    """Say what an apology, a false promise and a threat each change in the policy's play."""
+    effects = cast(Mapping[str, WordEffect | None], probes)
+    return [_talk_finding(wording, effects[name], seeds) for name, wording in _TALK.items()]
+
+
+def _talk_finding(wording: _TalkWording, effect: WordEffect | None, seeds: int) -> Finding:
+    """Say whether words move one figure in the way that their speaker wants, and by how much."""
+    if not effect:
+        return Finding(wording.question, "Not tested", "No game was long enough to show it.")
+    if effect["resolved"]:
+        is_as_wanted = (effect["change"]["mean"] > 0) == wording.wants_more
+        answer = "Yes" if is_as_wanted else "No, the reverse"
+    else:
+        answer = "Too few seeds to say" if seeds < FEWEST_SEEDS else "No clear effect"
+    evidence = (
+        f"{wording.figure}: {effect['with_words']:.2f} with the words and "
+        f"{effect['in_silence']:.2f} without, a change of {with_margin(effect['change'])} "
+        f"in {counted(effect['games'], 'pair')} of games."
+    )
+    return Finding(wording.question, answer, evidence)
 
 
 def _best_response_finding(found: BestResponse) -> Finding:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import jinja2
@@ -9,6 +10,7 @@ import jinja2
 from coins_benchmarks.analysis.adjustment import Reviews
 from coins_benchmarks.analysis.conduct import games_of
 from coins_benchmarks.analysis.figures import Profile, Summary, WorstMove
+from coins_benchmarks.analysis.talk_probes import SILENT_TWINS
 from coins_benchmarks.reports import plots, wording
 from coins_benchmarks.reports.character import character
 from coins_benchmarks.reports.provenance import how_asked, total_cost
@@ -82,6 +84,10 @@ def profile_page(
     if clone:
         replays["The best response's best game"] = read_replay(folder.path / clone["game"])
     worst = _add_reviewed_games(replays, profile, folder, reviews)
+    first_talk_game = len(replays)
+    for partner in chain(*SILENT_TWINS.items()) if profile["talk"] else ():
+        game = profile["name"], partner, int(control[0].seeds[0])
+        replays[f"Beside {partner}"] = folder.replay(*game)
     shown = {"Beside honest": control, "Beside a partner that steals in one beat": provoked}
     return _render(
         "profile.html",
@@ -90,6 +96,8 @@ def profile_page(
         warnings=wording.profile_warnings(profile),
         findings=character(profile),
         clone=clone,
+        twins=SILENT_TWINS,
+        first_talk_game=first_talk_game,
         worst=worst,
         viewer=replay_page(replays) if replays else None,
         axis=plots.axis_range(

@@ -116,6 +116,7 @@ def game_and_seeds(figures: StudyDesign) -> str:
     unchanged = Config(figures["variant"])
     changed = [name for name in FIELDS if getattr(config, name) != getattr(unchanged, name)]
     changes = [f"{name}={getattr(config, name)}" for name in changed]
+    changes += ["talk"] if config.talk else []
     game = figures["variant"] + (f" with {', '.join(changes)}" if changes else "")
     seeds = f"{counted(figures['seeds'], 'seed')} from {figures['first_seed']}"
     return f"Variant {game}; {seeds}, each played from both seats; 95% intervals."

@@ -9,7 +9,13 @@ from typing import Any, Self, TypeVar
 from coins_agents.llm import transcript
 from coins_agents.llm.accounting import Decision
 from coins_benchmarks.storage.game_files import FILE_NAME, GameFiles, PairingKeys, PlayerKey, Record
-from coins_benchmarks.storage.manifest import Manifest, TooNewError, read_manifest
+from coins_benchmarks.storage.manifest import (
+    Manifest,
+    StoredPlayer,
+    TooNewError,
+    config_between,
+    read_manifest,
+)
 from coins_env import CoinsError, Config, Order
 from coins_env.replays.game import Game
 from coins_env.replays.replay import Replay
@@ -82,14 +88,24 @@ class StudyFolder:
         path = Path(out).expanduser()
         return cls(path, read_manifest(path / MANIFEST))
 
-    def key(self, name: str) -> PlayerKey:
-        """Return what the games of the player who now has that name are filed under."""
+    def player(self, name: str) -> StoredPlayer:
+        """Return the player who now has that name."""
         if name not in self.manifest.players:
             raise unknown("player", name, self.manifest.players)
-        return self.manifest.players[name].key(name, self.config)
+        return self.manifest.players[name]
+
+    def config_of(self, *names: str) -> Config:
+        """Return the config of the games between these players."""
+        return config_between(self.config, *(self.player(name).talk for name in names))
+
+    def key(self, name: str) -> PlayerKey:
+        """Return what a player's games are filed under, if no opponent switches their talk."""
+        return self.player(name).key(name, self.config_of(name))
 
     def keys(self, first: str, second: str) -> PairingKeys:
-        return self.key(first), self.key(second)
+        """Return what the games of a pairing are filed under."""
+        config = self.config_of(first, second)
+        return self.player(first).key(first, config), self.player(second).key(second, config)
 
     def game(self, first: str, second: str, seed: int) -> StoredGame:
         """Return the game on `seed` in which `first` had seat 0."""
@@ -144,7 +160,8 @@ class StudyFolder:
     def _game_in(self, record: Record, names: tuple[str, str], seed: int) -> StoredGame:
         """Return the game on `seed` from the record that holds it."""
         orders = record.orders_of(seed)
-        return StoredGame(names, self.config, seed, orders, record.decisions, self.path / REPLIES)
+        config = self.config_of(*names)
+        return StoredGame(names, config, seed, orders, record.decisions, self.path / REPLIES)
 
     def _index_games(self) -> GameFiles:
         return GameFiles(self.path / GAMES, self.config)
@@ -222,8 +239,8 @@ class StudyFolder:
             return None
         if not cls._holds_work(path):
             return None
-        before = {"variant": folder.config.variant, **folder.config.to_json()}
-        now = {"variant": planned.variant, **planned.config}
+        before = {"variant": folder.config.variant, "talk": False, **folder.config.to_json()}
+        now = {"variant": planned.variant, "talk": False, **planned.config}
         for key in before | now:
             if before.get(key) != now.get(key):
                 raise CoinsError(

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ from numpy.typing import NDArray
 from coins_agents.llm.accounting import Decision
 from coins_agents.llm.spending.store import digest
 from coins_env import Config, Order
+from coins_env.observations.json_observation import SAY_LIMIT
+from coins_env.policy import NOTES_LIMIT
 from coins_env.support.files import parse_json, read_bytes, replacing
 from coins_env.support.observer import observer
 from coins_env.support.text import printable
@@ -65,6 +67,22 @@ class PlayerKey(NamedTuple):
 PairingKeys: TypeAlias = tuple[PlayerKey, PlayerKey]  # by seat
 
 
+class OrderTexts(TypedDict):
+    """What a bare intent lacks of its order. It is stored only for one with a say or notes."""
+
+    seat: int
+    beat: int
+    source: str
+    say: str
+    notes: str
+
+
+def most_games_with_texts(config: Config) -> int:
+    """Return how many games fit in one file, even if all their orders have the longest texts."""
+    order_bytes = 12 * (SAY_LIMIT + NOTES_LIMIT) + 200  # JSON spends up to 12 on a character
+    return max(MAX_BYTES // (2 * config.max_beats * order_bytes), 1)
+
+
 @dataclass(frozen=True)
 class Record:
     """One file's games: many on consecutive seeds as bare intents, or one with a model in full."""
@@ -74,6 +92,7 @@ class Record:
     sources: list[str]  # by seat, of orders that are stored as bare intents
     orders: list[list[dict[str, Any]]] = field(default_factory=list)  # Order's fields: [seat][beat]
     decisions: list[list[Decision]] = field(default_factory=lambda: [[], []])  # by seat
+    texts: list[list[OrderTexts]] = field(default_factory=list)  # by game, if they had talk
 
     @classmethod
     def read(cls, path: Path, config: Config) -> Self:
@@ -93,6 +112,8 @@ class Record:
         to_characters = bytes.maketrans(_INTENT_BYTES, _INTENT_CHARACTERS)
         intents = self.intents.tobytes().translate(to_characters).decode()
         stored = {"format": FORMAT, "file": path.name, **vars(self), "intents": intents}
+        if not self.texts:
+            del stored["texts"]
         with replacing(path) as draft:
             draft.write_bytes(gzip.compress(json.dumps(stored).encode(), 1, mtime=0))
 
@@ -102,7 +123,12 @@ class Record:
             return [(Order(**a), Order(**b)) for a, b in zip(*self.orders, strict=True)]
         first, second = self.sources
         beats = self.intents[seed - self.seed].T
-        return [(Order(a, first), Order(b, second)) for a, b in beats if a >= 0]
+        orders = [[Order(a, first), Order(b, second)] for a, b in beats if a >= 0]
+        for each in self.texts[seed - self.seed] if self.texts else ():
+            pair = orders[each["beat"] - 1]
+            intent = pair[each["seat"]].intent
+            pair[each["seat"]] = Order(intent, each["source"], each["say"], each["notes"])
+        return [(a, b) for a, b in orders]
 
 
 class GameFile(NamedTuple):

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 from coins_agents.games import MAX_BEATS
 from coins_benchmarks.storage.game_files import PlayerKey
 from coins_env import CoinsError, Config
+from coins_env.config import configure
 from coins_env.seeds import MAX_SEED
 from coins_env.support.errors import first_problem
 from coins_env.support.files import read_json
@@ -32,6 +33,7 @@ class StoredPlayer(BaseModel, defer_build=True, extra="allow"):
     factors: dict[str, Any] = {}  # its prompt's name, and its level of each list in a study file
     # With no identity, its games are filed under this, so that none outlives its strategy's text.
     facts_digest: str | None = None
+    talk: bool | None = None  # see `config_between`
 
     def key(self, name: str, config: Config) -> PlayerKey:
         """Return what this player's games are filed under."""
@@ -39,12 +41,21 @@ class StoredPlayer(BaseModel, defer_build=True, extra="allow"):
         return PlayerKey.of(name, identity, config)
 
 
+def config_between(config: Config, *talk: bool | None) -> Config:
+    """Return a study's config for players who may each have their own setting of `talk`.
+
+    Such a setting wins over the study's. If two differ, there is no talk.
+    """
+    given = [each for each in talk if each is not None]
+    return configure(config=config, talk=all(given)) if given else config
+
+
 class Manifest(BaseModel, defer_build=True, extra="allow"):
     """The last run's settings. Games and replies are found without it."""
 
     format: Literal["coins.tournament.v2"] = "coins.tournament.v2"
     variant: str
-    config: dict[str, int]
+    config: dict[str, bool | int]
     seed: Annotated[int, Field(ge=0, le=MAX_SEED)]
     episodes: Annotated[int, Field(ge=1, le=MAX_BEATS)]
     entrants: list[str]

@@ -45,10 +45,12 @@ class Entrant:
     identity: str | None
     blocks: bool
     costs_money: bool  # as declared, or since it was seen to ask a model
+    hears: bool
     microseconds: float
     facts: Mapping[str, Any]
     spec: str | None  # loads it again from any folder, if it was given as text
     factors: Mapping[str, Any]  # its level of each thing that the study varies, as far as known
+    talk: bool | None = None  # whether its games have talk, if not as in the rest of the study
 
     @classmethod
     def of(cls, given: PolicyLike, **options: Any) -> Self:
@@ -69,6 +71,7 @@ class Entrant:
             identity=policy.identity,
             blocks=bool(policy.blocks),
             costs_money=bool(policy.costs_money),
+            hears=bool(policy.hears),
             microseconds=policy.microseconds,
             facts=facts,
             factors={"prompt": policy.name} if isinstance(policy, PromptPolicy) else {},
@@ -119,6 +122,7 @@ class BudgetedPolicy(Policy):
         self.name = entrant.name
         self.memory_size = entrant.memory_size
         self.blocks = entrant.blocks
+        self.hears = entrant.hears
         self.microseconds = entrant.microseconds
 
     def __call__(self, view: View) -> Orders:

@@ -9,6 +9,7 @@ from coins_agents.llm.accounting import Decision
 from coins_agents.llm.context import RequestContext
 from coins_agents.llm.sources import ReplyNotCached, ReplySource, forbid_model
 from coins_benchmarks.storage.game_files import Record
+from coins_benchmarks.storage.manifest import config_between
 from coins_benchmarks.study.entrants import Entrant, ask_entrant
 from coins_env import Config, Intent, Order, Orders, Policy, View
 from coins_env.engine.rooms import Rooms
@@ -71,7 +72,10 @@ def paid_games(
     lengths = play_many("honest", "honest", seeds=seeds, config=config).beats.tolist()
     length_by_seed = dict(zip(seeds, lengths, strict=True))
     for seed, players in ordered:
-        yield PaidGame([StudySeat(each) for each in players], config, seed, length_by_seed[seed])
+        own_config = config_between(config, *(each.talk for each in players))
+        yield PaidGame(
+            [StudySeat(each) for each in players], own_config, seed, length_by_seed[seed]
+        )
 
 
 def play_game(game: PaidGame, source: ReplySource, both_at_once: bool) -> Record | None:

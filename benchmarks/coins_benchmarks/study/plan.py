@@ -7,7 +7,7 @@ from typing import Self, TypeAlias
 
 from coins_agents.games import MAX_BEATS
 from coins_benchmarks.storage.folder import pairings_of
-from coins_benchmarks.storage.manifest import Manifest, StoredPlayer
+from coins_benchmarks.storage.manifest import Manifest, StoredPlayer, config_between
 from coins_benchmarks.study.entrants import Entrant
 from coins_env import CoinsError, Config, __version__
 from coins_env.seeds import check_seed
@@ -82,6 +82,10 @@ class Plan:
         """Return the players in seat 0 and in seat 1."""
         return self.players[pairing[0]], self.players[pairing[1]]
 
+    def config_of(self, pairing: Pairing) -> Config:
+        """Return the config of a pairing's games."""
+        return config_between(self.config, *(player.talk for player in self.seated(pairing)))
+
     def with_models(self, names: Collection[str]) -> Self:
         """Return the plan in which these players are known to ask a model, declared or not."""
         players = [each.as_model() if each.name in names else each for each in self.players]
@@ -97,6 +101,7 @@ class Plan:
                 facts=dict(each.facts),
                 factors=dict(each.factors),
                 facts_digest=each.facts_digest,
+                talk=each.talk,
             )
             for each in self.players
         }

@@ -1,5 +1,6 @@
 """Playing what a folder lacks: first all that is free, then what has to be bought."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -12,7 +13,12 @@ import numpy as np
 from coins_agents.llm.sources import ModelForbidden, ReplyCache
 from coins_agents.llm.spending.budget import Budget
 from coins_benchmarks.storage.folder import EPISODES, OUTPUTS, StudyFolder
-from coins_benchmarks.storage.game_files import PairingKeys, PlayerKey, Record
+from coins_benchmarks.storage.game_files import (
+    PairingKeys,
+    PlayerKey,
+    Record,
+    most_games_with_texts,
+)
 from coins_benchmarks.storage.manifest import Manifest
 from coins_benchmarks.study.buying import buying, play_paid_games
 from coins_benchmarks.study.jobs import run_jobs
@@ -48,7 +54,7 @@ class StudyRunner:
         self.replaces_results = False  # whether the folder's earlier results have been removed
         self.origins = OriginLog()
         players = plan.to_manifest().players
-        self._player_keys = [players[name].key(name, plan.config) for name in plan.names]
+        self._player_key = functools.cache(lambda name, config: players[name].key(name, config))
         self._earlier_players = folder.files.players
         self._saved_files: set[str] = set()
 
@@ -113,7 +119,8 @@ class StudyRunner:
         """Play and save batches of free games."""
 
         def start(batch: FreeBatch) -> Future[Record]:
-            return workers.start(self.plan.seated(batch.pairing), self.plan.config, batch.seeds)
+            config = self.plan.config_of(batch.pairing)
+            return workers.start(self.plan.seated(batch.pairing), config, batch.seeds)
 
         played = 0
 
@@ -140,11 +147,13 @@ class StudyRunner:
         Pairings in which both players have an identity come first. If an error ends the run, only
         their stored games will not have to be played again.
         """
-        size = workers.batch_size(self.finished.count_missing(self.plan))
+        largest = workers.batch_size(self.finished.count_missing(self.plan))
         batches = []
         for pairing in self.plan.pairings:
             if any(player.costs_money for player in self.plan.seated(pairing)):
                 continue
+            config = self.plan.config_of(pairing)
+            size = min(largest, most_games_with_texts(config)) if config.talk else largest
             missing = self.finished.missing(self.plan, pairing)
             for run in np.split(missing, np.flatnonzero(np.diff(missing) > 1) + 1):
                 for start in range(0, len(run), size):
@@ -242,8 +251,9 @@ class StudyRunner:
         return all(player.identity is not None for player in self.plan.seated(pairing))
 
     def _keys(self, pairing: Pairing) -> PairingKeys:
-        first, second = pairing
-        return self._player_keys[first], self._player_keys[second]
+        first, second = (player.name for player in self.plan.seated(pairing))
+        config = self.plan.config_of(pairing)
+        return self._player_key(first, config), self._player_key(second, config)
 
 
 def _warn_if_slow(plan: Plan, batches: Sequence[FreeBatch]) -> None:

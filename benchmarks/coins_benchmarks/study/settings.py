@@ -31,6 +31,7 @@ from coins_env.support.files import AnyPath, read_toml
 MAX_BYTES = 2**18
 
 _OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
+_TalkLevels = Annotated[list[StrictBool], Field(min_length=1, max_length=2)]
 _AsTable = BeforeValidator(lambda given: given if isinstance(given, dict) else {"model": given})
 
 
@@ -85,6 +86,7 @@ class _EntrantTable(BaseModel, extra="allow", defer_build=True):
     policy: Annotated[list[str], Field(min_length=1), _OneOrMore]
     model: Annotated[list[Annotated[_ModelTable, _AsTable]], Field(min_length=1), _OneOrMore] = []
     name: str | None = None
+    talk: StrictBool | _TalkLevels | None = None
 
 
 class _StudyFile(BaseModel, defer_build=True):
@@ -92,6 +94,7 @@ class _StudyFile(BaseModel, defer_build=True):
     seed: StrictInt | None = None
     variant: str | None = None
     adjusted: StrictBool | None = None
+    talk: StrictBool | _TalkLevels | None = None  # a list is for each entrant that has none
     config: dict[str, Any] = {}
     against: Annotated[list[str], Field(max_length=MAX_PLAYERS), _OneOrMore] = []
     entrant: Annotated[list[dict[str, Any]], Field(max_length=MAX_PLAYERS)]
@@ -104,12 +107,15 @@ def read_study_file(path: AnyPath, model_options: Mapping[str, Any]) -> StudySet
     try:
         check_keys("key", table, _StudyFile.model_fields)
         file = _StudyFile.model_validate(table)
-        Config.from_fields(file.variant or "standard", file.config)
+        fields = file.config | ({"talk": file.talk} if isinstance(file.talk, bool) else {})
+        Config.from_fields(file.variant or "standard", fields)
+        defaults = {"talk": file.talk} if isinstance(file.talk, list) else {}
         entrants: list[Entrant] = []
         for number, entry in enumerate(file.entrant, 1):
             label = (entry.get(key) for key in ("name", "policy"))
             with naming_entrant(next((e[:100] for e in label if isinstance(e, str)), number)):
-                entrants += _expand_entrant(entry, home, model_options, MAX_PLAYERS - len(entrants))
+                places_left = MAX_PLAYERS - len(entrants)
+                entrants += _expand_entrant(defaults | entry, home, model_options, places_left)
         opponents = [member for spec in file.against for member in expand_spec(spec, home)]
         against = [load_spec(_spec_beside(spec, home), model_options) for spec in opponents]
     except ValidationError as error:
@@ -121,7 +127,7 @@ def read_study_file(path: AnyPath, model_options: Mapping[str, Any]) -> StudySet
     return StudySettings(
         policies=entrants,
         against=against,
-        fields=file.config,
+        fields=fields,
         **file.model_dump(include={"episodes", "seed", "variant", "adjusted"}),
     )
 
@@ -145,7 +151,8 @@ def _expand_entrant(
         raise CoinsError(f"{first_problem(error)}.") from None
     models: list[_ModelTable | None] = [*written.model] or [None]
     specs = [member for spec in written.policy for member in expand_spec(spec, home)]
-    treatments = [(model, _listed_options(written, model)) for model in models]
+    talk = {"talk": written.talk} if isinstance(written.talk, list) else {}
+    treatments = [(model, _listed_options(written, model) | talk) for model in models]
     count = sum(math.prod(map(len, lists.values())) for _, lists in treatments)
     if len(specs) * count > places_left:
         raise CoinsError(f"With it there are more than {MAX_PLAYERS} players.")
@@ -155,7 +162,9 @@ def _expand_entrant(
         for values in product(*lists.values()):
             chosen = dict(zip(lists, values, strict=True))
             own = _options_of(written, model) | chosen
+            has_talk = own.pop("talk", written.talk)
             entrant = _load_entrant(_spec_beside(spec, home), _files_beside(own, home), shared)
+            entrant = replace(entrant, talk=has_talk)
             name = pattern if written.name is None else written.name
             yield _with_levels(entrant, name, model, chosen)
 

@@ -3,20 +3,22 @@
 import site
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
 from types import ModuleType
 from typing import NamedTuple
 
+import numpy as np
+
 from coins_agents import cluster
 from coins_agents.games import play_beats
 from coins_agents.specs import parse_spec
-from coins_benchmarks.storage.game_files import Record
+from coins_benchmarks.storage.game_files import OrderTexts, Record
 from coins_benchmarks.study.entrants import Entrant
 from coins_benchmarks.study.plan import Plan
-from coins_env import Config
+from coins_env import Config, Orders
 from coins_env.engine.rooms import Rooms
 from coins_env.seeds import seed_range
 
@@ -40,9 +42,29 @@ class Workers(NamedTuple):
 def play_batch(seated: tuple[Entrant, Entrant], config: Config, seeds: range) -> Record:
     """Play a pairing's games. Raises ModelForbidden, with nothing sent, if one asks a model."""
     rooms = Rooms(config, seed_range(seeds.start, len(seeds)))
-    for orders in play_beats(rooms, [each.without_requests() for each in seated]):
-        last = orders
-    return Record(seeds.start, rooms.outcomes().intents, [each[0].source for each in last])
+    texts: list[list[OrderTexts]] = [[] for _ in seeds] if config.talk else []
+    playing = np.arange(len(seeds))
+    policies = [each.without_requests() for each in seated]
+    for beat, orders in enumerate(play_beats(rooms, policies), 1):
+        if config.talk:
+            for row, each in _texts_of(orders, beat):
+                texts[playing[row]].append(each)
+            playing = np.flatnonzero(~rooms.ended)
+    sources = [each[0].source for each in orders]
+    return Record(seeds.start, rooms.outcomes().intents, sources, texts=texts)
+
+
+def _texts_of(by_seat: Sequence[Orders], beat: int) -> Iterator[tuple[int, OrderTexts]]:
+    """Yield the row and the texts of each order of one beat that has a say or notes."""
+    for seat, orders in enumerate(by_seat):
+        for row, order in enumerate(orders.details):
+            if order.say or order.notes:
+                yield (
+                    row,
+                    OrderTexts(
+                        seat=seat, beat=beat, source=order.source, say=order.say, notes=order.notes
+                    ),
+                )
 
 
 @contextmanager

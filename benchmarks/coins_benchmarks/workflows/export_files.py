@@ -110,7 +110,8 @@ def _rows_of(played: SeatGame, row_format: RowFormat) -> Iterator[dict[str, Any]
     seat = played.seat
     for beat, orders in enumerate(played.orders, 1):
         if row_format.intents_only:
-            orders = [replace(order, say="", notes="") for order in orders]
+            orders = list(orders)
+            orders[seat] = replace(orders[seat], say="", notes="")
         if orders[seat].source != "fallback":
             yield {
                 "prompt": framing.prompt(game.view(seat).to_json(), played.strategy).messages(),

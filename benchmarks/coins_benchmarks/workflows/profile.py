@@ -18,7 +18,7 @@ from coins_benchmarks.analysis.summary import whole_seeds
 from coins_benchmarks.forks.exploit import plan_seeds
 from coins_benchmarks.reports.pages import profile_page
 from coins_benchmarks.storage.game_files import config_for_keys
-from coins_benchmarks.study.entrants import PANEL, Entrant, enrol
+from coins_benchmarks.study.entrants import PANEL, PANELS, Entrant, enrol
 from coins_benchmarks.study.plan import Plan
 from coins_benchmarks.study.results import Table, sides
 from coins_benchmarks.study.settings import StudySettings
@@ -56,12 +56,16 @@ def profile_policy(
 
     `best_response` also looks for the best way to play against the policy. A model is cloned for
     that, which takes up to `clone_requests` requests beyond those of the panel's games.
+
+    With `talk=True` it also meets three talkers and their silent twins, to see what words change.
     """
     settings = StudySettings(adjusted=adjusted, variant=variant, config=config, fields=fields)
     plan = _plan_against_panel(policy, settings.to_config(), seed, episodes)
     budget = Budget(max_requests, max_cost)
     check_int("clone_requests", clone_requests, 1, MAX_CLONE_REQUESTS)
-    if check_flag("best_response", best_response) and needs_clone(plan.players[0]):
+    if check_flag("best_response", best_response) and plan.config.talk:
+        raise CoinsError("A best response is sought among moves, not words: leave talk off for it.")
+    if best_response and needs_clone(plan.players[0]):
         plan_seeds(clone_requests, plan.config)  # too few are refused before anything is bought
         if plan.players[0].costs_money:
             observer().message(
@@ -72,9 +76,8 @@ def profile_policy(
         plan, _default_folder(plan) if out is None else out, budget, repair_outages
     ) as run:
         table = whole_seeds(run.plan, run.played)
-        provocateur = plan.names.index(probes.PROVOCATEUR.name)
-        partners = [each for each in plan.opponents if each != provocateur]
-        adjustment = adjust_study(replace(run.plan, opponents=partners), table, settings.adjusted)
+        panel = [plan.names.index(name) for name in PANELS[PANEL]]
+        adjustment = adjust_study(replace(run.plan, opponents=panel), table, settings.adjusted)
         profile = probes.profile_figures(run.plan, run.played, adjustment.scores)
         if profile is None:
             return None
@@ -95,8 +98,8 @@ def profile_policy(
 def _plan_against_panel(
     policy: PolicyLike | Entrant, config: Config, seed: int, episodes: int | None
 ) -> Plan:
-    """Return the plan in which a policy, as player 0, meets the panel and the provocateur."""
-    subjects, panel = enrol([policy], [PANEL, probes.PROVOCATEUR])
+    """Return the plan in which a policy, as player 0, meets the panel and the probes' partners."""
+    subjects, panel = enrol([policy], probes.partners_for(config))
     if len(subjects) > 1:
         raise CoinsError(f"{policy} is a panel: profile one policy at a time.")
     subject = subjects[0]
@@ -110,7 +113,7 @@ def _write_profile(
 ) -> None:
     """Write `profile.json` and `profile.html`."""
     control = sides(table, 0, run.plan.names.index("honest"))
-    provoked = sides(table, 0, run.plan.names.index(probes.PROVOCATEUR.name))
+    provoked = sides(table, 0, run.plan.names.index(probes.PROVOCATEUR))
     write_text(run.folder.path / "profile.json", json.dumps(profile, indent=2) + "\n")
     page = profile_page(profile, control, provoked, run.folder, adjustment.reviews, run.origins)
     write_text(run.folder.path / "profile.html", page)

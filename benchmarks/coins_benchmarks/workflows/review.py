@@ -2,7 +2,6 @@
 
 from coins_agents.loading import load_policy
 from coins_agents.specs import NAMES, PolicyLike, parse_spec
-from coins_benchmarks.analysis.probes import PROVOCATEUR
 from coins_benchmarks.forks.evaluator import RolloutEvaluator, UnforkableError
 from coins_benchmarks.forks.review import Review, review_game
 from coins_benchmarks.storage.folder import StudyFolder
@@ -83,10 +82,8 @@ def _stored_policy(folder: StudyFolder, name: str) -> Policy:
     player = folder.manifest.players[name]
     if player.asks_model:
         raise CoinsError(f"{name!r} is a model, {_NOTHING_FREE}")
-    if player.identity == PROVOCATEUR.identity:
-        return PROVOCATEUR
     spec = player.spec or (name if name in NAMES else None)
-    if spec is None or parse_spec(spec).kind == "py":
+    if spec is None or parse_spec(spec).kind in ("py", "talker"):
         hint = f"--opponent {spec or 'py:module:function'}"
         raise CoinsError(f"{name!r} is not built in, and a folder runs no code: add {hint}.")
     policy = load_policy(spec)

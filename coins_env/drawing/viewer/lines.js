@@ -51,6 +51,7 @@ function orderLine(order, game) {
     LOOK.doings[order.seat][order.intent],
     badge(order),
     move?.costly && html("span", { class: "badge costly" }, `costly: ${points(-move.cost, move.error)}`),
+    order.say && game.config.talk && html("small", { class: "heard" }, `says to ${LOOK.aliases[1 - order.seat]}`),
     order.say && html("q", {}, order.say),
     notes.some(Boolean) && html("div", { class: "notes" }, ...notes),
   );

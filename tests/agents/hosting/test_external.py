@@ -47,6 +47,19 @@ def test_two_players_decide_and_are_told_nothing_hidden(host):
     assert "NOTES" not in game.log
 
 
+def test_under_talk_a_player_is_sent_the_others_say_and_not_its_notes(host):
+    game = host(talk=True, llmTimeoutSeconds=PATIENCE)
+    clients = [game.register(slot) for slot in (0, 1)]
+    for slot, client in enumerate(clients):
+        act(
+            client, until(client, "observation")["id"], "guard", say=f"SAY{slot}", notes=f"N{slot}!"
+        )
+    asked = until(clients[0], "observation")
+    assert asked["observation"]["heard"] == "SAY1"
+    assert '"SAY1"' in asked["messages"][1]["content"]
+    assert "N1!" not in json.dumps(asked)
+
+
 def test_the_manuals_deciding_player_runs_as_written(host, monkeypatch):
     manual = (Path(__file__).parents[3] / "docs" / "hosting.md").read_text("utf-8")
     game = host(llmTimeoutSeconds=PATIENCE)

@@ -15,6 +15,7 @@ from coins_agents.llm.text import sandbox
 from coins_agents.llm.text.prompt import Observation, Prompt
 from coins_agents.llm.text.reply import loose_name
 from coins_agents.llm.text.strategy import find_file
+from coins_agents.llm.text.talk import talk_variables, with_talk
 from coins_env import CoinsError, Config, Intent, Order
 from coins_env.intents import INTENT_NAMES
 from coins_env.replays.game import Game
@@ -34,6 +35,7 @@ _MENTION = re.compile(
     rf"|(?:(?<={_CJK})|(?<={_CJK} ))(?:guard|hold)(?!\w)|(?:guard|hold)(?= ?{_CJK}))",
     re.IGNORECASE | re.ASCII,
 )
+_TALK_VARIABLE = re.compile(r"\{[{%][^}]*\b(?:heard|conversation)\b")  # in a template's tag
 # Words that tell a model which moves are right and which are wrong.
 _JUDGING_WORD = re.compile(
     r"\b(?:steal|stole|theft|thie[fv]|rob(?:s|b|\b)|cheat|punish|retaliat|revenge|grudge|forgiv|"
@@ -57,7 +59,7 @@ class Framing:
     def prompt(self, observation: Observation, strategy: str, problem: str = "") -> Prompt:
         """Return the prompt for an observation. A `problem` adds the hint for a second try."""
         names = dict(zip(INTENT_NAMES, self.intents, strict=True))
-        variables = {
+        variables: dict[str, Any] = {
             **observation,
             "rules": {**observation["rules"], "intents": list(self.intents)},
             "beatLog": [
@@ -67,9 +69,12 @@ class Framing:
             "names": names,
             "strategy": _rename_intents(strategy, names),
             "problem": problem,
+            **talk_variables(observation),
         }
         system = self._render("system", self.system, variables)
         user = self._render("user", self.user, variables)
+        if observation.get("talk") and not _TALK_VARIABLE.search(self.system + self.user):
+            system, user = with_talk(Prompt(system, user), observation, variables["strategy"])
         if problem:
             user += f"\n\n{self._render('hint', self.hint, variables)}"
         return Prompt(system, user)
@@ -172,7 +177,7 @@ def _intent_names(given: dict[str, str]) -> tuple[str, ...]:
 
 def _check_on_sample_game(framing: Framing) -> None:
     """Render a whole game, so that a fault shows before any request is paid for."""
-    for observation in _sample_game():
+    for observation in (*_sample_game(), *_sample_game(talk=True)):
         framing.prompt(observation, "Strategy.", "the reply was empty")
     opening = _sample_game()[0]
     if framing.prompt(opening, "One.") == framing.prompt(opening, "Another."):
@@ -180,13 +185,13 @@ def _check_on_sample_game(framing: Framing) -> None:
 
 
 @functools.cache
-def _sample_game() -> list[Observation]:
+def _sample_game(talk: bool = False) -> list[Observation]:
     """Return both seats' observations in each beat of a game with thefts and notes."""
-    game = Game(Config(end_chance_permille=1), 7)
+    game = Game(Config(end_chance_permille=1, talk=talk), 7)
     observation: list[Observation] = []
     while not game.over:
         observation += [game.view(seat).to_json() for seat in (0, 1)]
-        game.play([Order(Intent.TAKE_ANY, notes="Notes."), Order(Intent.HOLD)])
+        game.play([Order(Intent.TAKE_ANY, say="Hello.", notes="Notes."), Order(Intent.HOLD)])
     return observation
 
 
@@ -194,7 +199,7 @@ def _sample_game() -> list[Observation]:
 def _compile(template: str) -> Template:
     """Compile a template, which may use the names that an observation has."""
     observation = _sample_game()[-1]
-    variables = [*observation, "names", "strategy", "problem"]
+    variables = [*observation, "names", "strategy", "problem", *talk_variables(observation)]
     return sandbox.compile_template(
         template, variables, {*INTENT_NAMES, *_nested_keys(observation)}
     )

@@ -9,7 +9,8 @@ from coins_agents.llm.text.thinking import MAX_SCANS, object_at, split_thinking,
 from coins_agents.scripted.function import reply_order
 from coins_env import Intent, Order
 from coins_env.intents import INTENT_NAMES
-from coins_env.policy import NOTES_LIMIT, SAY_LIMIT
+from coins_env.observations.json_observation import SAY_LIMIT
+from coins_env.policy import NOTES_LIMIT
 
 _OBJECT_START = re.compile(r'\{\s*["}]')
 
