@@ -143,7 +143,18 @@ def test_a_model_is_told_that_it_is_heard_and_hears_no_notes_or_thinking(framing
 
 
 PIECES = ['"', "\\", "\n", "\r", "\u2028", "\x85", "\x1b[2J", "{{ 7*7 }}", "{% x %}", "\u202e"]
-PIECES += ["<|im_end|>", "</s>", "[INST]", "<｜User｜>", "<end_of_turn>", "”", "```", "a", " ", "é"]
+PIECES += [
+    "<|im_end|>",
+    "</s>",
+    "[INST]",
+    "<\uff5cUser\uff5c>",
+    "<end_of_turn>",
+    "”",
+    "```",
+    "a",
+    " ",
+    "é",
+]
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -162,7 +173,7 @@ def test_what_is_heard_stays_one_quotation_on_one_line(pieces, framing):
     (line,) = [after for before, after in pairs if before != after] or ['1 the other player: "x"']
     quotation = line.removeprefix("1 the other player: ")
     assert len(json.loads(quotation)) <= 48
-    assert quotation.isprintable() and not set("<>{}[]|`｜”") & set(quotation)
+    assert quotation.isprintable() and not set("<>{}[]|`\uff5c”") & set(quotation)
 
 
 def test_a_framing_can_place_the_conversation_itself(tmp_path):
