@@ -1,5 +1,6 @@
 """Every public name can be looked up: in the reference page, and by `help`."""
 
+import ast
 import importlib
 import inspect
 import re
@@ -11,7 +12,8 @@ import pytest
 
 import coins_env
 
-PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text()
+ROOT = Path(__file__).parents[1]
+PAGE = (ROOT / "docs/api.md").read_text()
 SECTIONS = dict(re.findall(r"^## (\S+)\n(.*?)(?=^## |\Z)", PAGE, re.MULTILINE | re.DOTALL))
 PACKAGES = ["coins_env", "coins_agents", "coins_agents.llm", "coins_training", "coins_benchmarks"]
 PACKAGES += ["coins_benchmarks.export", "coins_env.classic", "coins_training.native"]
@@ -50,5 +52,23 @@ def test_each_public_name_and_method_has_a_docstring(package):
     assert bare == []
 
 
-def test_the_version_is_the_distributions():
+def test_each_function_of_three_lines_or_more_has_a_docstring():
+    folders = ["coins_env", "agents/coins_agents", "benchmarks/coins_benchmarks"]
+    bare = []
+    for file in (file for folder in folders for file in (ROOT / folder).rglob("*.py")):
+        top = ast.parse(file.read_text()).body
+        members = [each for node in top if isinstance(node, ast.ClassDef) for each in node.body]
+        for node in (*top, *members):
+            if (
+                not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+                or node.name[:2] == "__"
+            ):
+                continue
+            if node.end_lineno - node.body[0].lineno >= 2 and not ast.get_docstring(node):
+                bare.append(f"{file.name}: {node.name}")
+    assert bare == []
+
+
+def test_the_version_is_the_distributions(coins):
+    assert coins("--version").out == f"coins-env {coins_env.__version__}\n"
     assert coins_env.__version__ == metadata("coins-env")["Version"]

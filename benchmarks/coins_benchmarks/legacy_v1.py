@@ -113,6 +113,7 @@ class LegacyGameFiles(GameFiles):
         super().__init__(path, config)
 
     def _index(self, name: str) -> None:
+        """Add a file to those of its pairing, whichever version named it."""
         if not _FILE_NAME.fullmatch(name):
             super()._index(name)
         elif games := self._old.games_in(name):
@@ -121,6 +122,7 @@ class LegacyGameFiles(GameFiles):
             insort(files, GameFile(seeds[0], seeds[-1], name))
 
     def _read(self, path: Path) -> Record:
+        """Read a file of games, whichever version wrote it. Raises ValueError if damaged."""
         games = self._old.games_in(path.name)
         if games is None:
             return super()._read(path)
@@ -153,6 +155,7 @@ class LegacyFolder(StudyFolder):
 
     @classmethod
     def open(cls, out: AnyPath) -> Self:
+        """Open a folder for reading, and convert a manifest of 0.1.0 in memory."""
         path = Path(out).expanduser()
         stored = read_manifest_json(path / MANIFEST)
         if format_of(stored) != FORMAT:
@@ -182,6 +185,7 @@ class LegacyFolder(StudyFolder):
         super().record_run(run)
 
     def _index_games(self) -> GameFiles:
+        """Return the index of its games, with those of 0.1.0 if it has any."""
         old = self.manifest.released
         return (
             LegacyGameFiles(self.path / GAMES, self.config, old) if old else super()._index_games()
@@ -274,6 +278,7 @@ class LegacyRunner(StudyRunner):
                 )
 
     def _manifest(self) -> Manifest:
+        """Return the run's manifest, with what each player declared and whether it repairs."""
         manifest = super()._manifest()
         for player in self.plan.players:
             declared = {"declared": _declared_identity(player)}
@@ -283,6 +288,7 @@ class LegacyRunner(StudyRunner):
         return manifest.model_copy(update={"repair_outages": self._repairs})
 
     def _stored_records(self, pairing: Pairing) -> Iterator[Record]:
+        """Yield a pairing's stored games, except those that are to be repaired."""
         for record in super()._stored_records(pairing):
             if not (self._repairs and _has_outage(record)):
                 self._outage_games += _has_outage(record)
@@ -293,6 +299,7 @@ class LegacyRunner(StudyRunner):
         self._outage_games += _has_outage(record)
 
     def _treat_as_model(self, name: str) -> None:
+        """Move a player's games to the paid ones, and say that its old games will stand."""
         super()._treat_as_model(name)
         if _old_key(name) in self._earlier_players:
             observer().message(
@@ -301,6 +308,7 @@ class LegacyRunner(StudyRunner):
             )
 
     def _play_paid_games(self, cache: ReplyCache) -> None:
+        """Play the paid games, and then tell of old games that could be repaired."""
         try:
             super()._play_paid_games(cache)
         finally:
@@ -312,6 +320,7 @@ class LegacyRunner(StudyRunner):
                 )
 
     def _missing_paid_games(self, cache: ReplyCache) -> Iterator[PaidGame]:
+        """Yield the paid games that are not stored, with seats that repeat moves from 0.1.0."""
         for game in super()._missing_paid_games(cache):
             old = self.folder.old_record(*game.names, game.seed)
             for number, seat in enumerate(game.seats):
@@ -322,6 +331,7 @@ class LegacyRunner(StudyRunner):
             yield game
 
     def _explain_purchase(self, game: PaidGame, seat: StudySeat) -> str:
+        """Return why a seat needs new replies, which may be to repair an outage."""
         old = self.folder.old_record(*game.names, game.seed) if self._repairs else None
         if old and _has_outage(old):
             return "to repair an outage"

@@ -136,7 +136,10 @@ def play_step(
 
 @kernel
 def observe(rooms: Rooms, planes: Floats) -> None:
-    """Mark what each seat sees in `planes`, which are zeros of shape (rooms, 2, 4, cells)."""
+    """Mark what each seat sees in `planes`, which are zeros of shape (rooms, 2, 4, cells).
+
+    A seat's planes show itself, the other player, a coin of its own colour, and one of the other's.
+    """
     for index in range(len(rooms)):
         room = rooms[index]
         for seat in range(2):

@@ -99,7 +99,10 @@ class Carried:
         self.in_use = bool(self.notes or size)
 
     def withdraw(self, room: int, seat: int) -> None:
-        """Drop a seat's stored order, which will not be played. Its new memory is kept."""
+        """Forget the say and notes of a seat's order, because another intent is played instead.
+
+        The memory that its policy returned with the order still takes effect.
+        """
         self._orders.pop((room, seat), None)
 
     def apply_orders(self) -> list[RoomAndSeat]:

@@ -34,6 +34,7 @@ class _RepeatFilter(logging.Filter):
         self._counts: Counter[tuple[str, int]] = Counter()
 
     def filter(self, record: logging.LogRecord) -> bool:
+        """Let a line through, unless its place in the code has logged MAX_REPEATS already."""
         origin = record.pathname, record.lineno
         self._counts[origin] += 1
         if self._counts[origin] == MAX_REPEATS:

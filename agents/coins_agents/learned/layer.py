@@ -61,8 +61,9 @@ def _sum_rows(typing: Any, out: Any, rows: Any, factors: Any, count: Any, floor:
 
     `out[:] = maximum(rows[count] + sum(factors[n] * rows[n] for n in range(count)), floor)`
 
-    `count` is at least LANES. As a plain loop it takes three times as long, because numba keeps
-    the sum in memory.
+    numba passes `typing` and the other arguments' types, and callers leave `typing` out. `count`
+    is at least LANES. As a plain loop it takes three times as long, because numba keeps the sum in
+    memory.
     """
 
     def build(context: Any, b: Any, signature: Any, arguments: Any) -> None:

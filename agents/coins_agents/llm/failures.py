@@ -54,6 +54,7 @@ class StopOnBadSetup:
     handle_bad_setup = handle_error
 
     def check_may_send(self) -> None:
+        """Raise CoinsError if so many replies were cut off that more would be wasted."""
         if self._cut_offs >= max(MANY_CUT_OFFS, CUT_OFF_SHARE * self._replies):
             error = CoinsError(
                 f"{self._cut_offs} of {self._replies} replies from {self._options.label} were cut "
@@ -64,11 +65,13 @@ class StopOnBadSetup:
             raise error
 
     def count_reply(self, attempt: Attempt) -> None:
+        """Count a reply, and whether it was cut off."""
         self._has_replied = True
         self._replies += 1
         self._cut_offs += attempt.is_cut_off
 
     def handle_fallback(self, where: str, attempt: Attempt, error: AttemptError) -> None:
+        """Raise if the user can mend the cause, and otherwise warn of each cause once."""
         if not attempt.completion:
             if error.fatal or (error.fix and not self._has_replied):
                 raise unusable_model(self._options, error)
@@ -101,6 +104,7 @@ class AlwaysFallBack:
         pass
 
     def handle_fallback(self, where: str, attempt: Attempt, error: AttemptError) -> None:
+        """Warn of the cause, and remember it if no later request can succeed."""
         observer().warning(f"{where}: {error.cause}.")
         if error.is_permanent:
             self._permanent_error = error

@@ -92,6 +92,7 @@ def _check_framing(given: object) -> object:
 
 
 def _check_variable_name(text: str) -> str:
+    """Return an environment variable's name, and refuse what may be a key itself."""
     if not re.fullmatch("[A-Z_][A-Z0-9_]{0,63}", text.strip()):
         raise ValueError("give the name of a variable, in capitals, and not the key itself")
     return text.strip()

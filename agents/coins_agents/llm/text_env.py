@@ -186,6 +186,7 @@ class TextEnv(_TextEpisodes):
         return self._started().view(self._seat_in_play)
 
     def _next_turn(self, game: Game) -> None:
+        """Begin the seat's next decision."""
         view = game.view(self._seat_in_play)
         self._turn = Turn(view, 0, self._framing_in_play, self._strategy_in_play)
         self._render_if_human()
@@ -202,6 +203,7 @@ class _MessagesSpace(Space[Messages]):
     """The space of lists of chat messages."""
 
     def contains(self, x: object) -> bool:
+        """Return whether `x` is a list of messages, each with a role and content."""
         return isinstance(x, list) and all(
             isinstance(message, dict) and message.keys() == {"role", "content"} for message in x
         )

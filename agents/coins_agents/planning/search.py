@@ -81,7 +81,11 @@ def try_plans(
 def best_intents(
     view: View, usual: Array, make_partner: PartnerFactory, by_phase: SettingsByPhase, effort: float
 ) -> Array:
-    """Return each room's `usual` intent, or another that forks show to be clearly better now."""
+    """Return each room's `usual` intent, or another that forks show to be clearly better now.
+
+    In the forks, the other seat is played by what `make_partner` gives. `by_phase` has the search's
+    depth and width for each situation, and `effort` multiplies the number of forks.
+    """
     coming_beat = view.beats_played + 1
     usual = np.where(coming_beat > view.config.max_beats - LAST_BEATS, TAKE_ANY, usual)
     is_late = coming_beat + 2 >= view.config.min_beats

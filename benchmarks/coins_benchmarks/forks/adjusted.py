@@ -48,7 +48,11 @@ class AdjustedGames:
     rare_move: float  # the most that another first intent changes a game's score, on average
 
     def by_seed(self) -> SeedScores:
-        """Return each seed's mean over its two games, in one of which a rare move would be."""
+        """Return each seed's adjusted score, as the mean of its games from the two seats.
+
+        `rare_move` is how far one move that no game had could shift a score. It is halved, since
+        such a move would be in only one of the two games.
+        """
         return SeedScores(self.scores.mean(axis=0), self.rare_move / 2)
 
 

@@ -229,7 +229,10 @@ def _standard_error(values: BySeed, residuals: BySeed) -> _StandardError:
 
 
 def _t_interval(centre: float, error: _StandardError) -> Estimate:
-    """Return the t interval around `centre`, without bounds if a few seeds all agree."""
+    """Return the t interval around `centre`.
+
+    Its bounds are None if fewer than MANY_SEEDS seeds were played, and all gave the same value.
+    """
     if not error.freedom and error.seeds < MANY_SEEDS:
         return {"mean": centre, "low": None, "high": None}
     margin = t_margin(error.size, error.freedom) if error.freedom else 0.0

@@ -211,6 +211,7 @@ class StudyFolder:
         return bool(pages)
 
     def _write_manifest(self, manifest: Manifest) -> None:
+        """Write a manifest, with the list of the files that the folder now has."""
         manifest.files = self._list_files()
         write_text(self.path / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
         self.manifest = manifest

@@ -109,6 +109,7 @@ class Record:
             raise ValueError(error) from None
 
     def write(self, path: Path) -> None:
+        """Write the record as gzipped JSON, with a character for each intent."""
         to_characters = bytes.maketrans(_INTENT_BYTES, _INTENT_CHARACTERS)
         intents = self.intents.tobytes().translate(to_characters).decode()
         stored = {"format": FORMAT, "file": path.name, **vars(self), "intents": intents}

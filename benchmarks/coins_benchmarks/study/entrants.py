@@ -80,7 +80,7 @@ class Entrant:
 
     @property
     def facts_digest(self) -> str | None:
-        """A hash of the facts that label its games, if it has such facts and no identity."""
+        """A hash of `Policy.facts`, under which its games are filed if it has no identity."""
         labels = {name: fact for name, fact in self.facts.items() if name != "settings"}
         return f"facts-{digest(labels)}" if labels and self.identity is None else None
 

@@ -25,6 +25,7 @@ class Origins:
     after_timeout: int = 0  # replies that came only when the request was sent again
 
     def add(self, attempt: Mapping[str, Any]) -> None:
+        """Count where and when one reply came from."""
         if "model" in attempt:
             self.served_models[attempt["model"]] += 1
         self.servers.update(filter(None, [attempt.get("server")]))
@@ -45,6 +46,7 @@ class OriginLog:
         self._to_look_up: list[tuple[str, Mapping[str, Any]]] = []  # only the store knows of these
 
     def add(self, decisions: Iterable[Decision]) -> None:
+        """Count the origin of each reply in these decisions that has not been counted yet."""
         for decision in decisions:
             name = decision["policy"]
             for attempt in decision["attempts"]:

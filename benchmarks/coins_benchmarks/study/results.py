@@ -30,6 +30,7 @@ class SeatReplies:
 
     @classmethod
     def of(cls, decisions: list[Decision]) -> Self:
+        """Return the fallbacks and the dollars of one seat's decisions in a game."""
         attempts = [attempt for decision in decisions for attempt in decision["attempts"]]
         return cls(
             tuple(each["beat"] for each in decisions if each["source"] == "fallback"),
@@ -77,6 +78,7 @@ class FinishedGames:
         self._counted_replies: set[str] = set()
 
     def add(self, pairing: Pairing, record: Record) -> None:
+        """Keep a record's intents and counts, and let go of its texts."""
         count = len(record.intents)
         tallies = np.full((count, 2), _EMPTY_TALLY, object)
         bought = tallies.copy()

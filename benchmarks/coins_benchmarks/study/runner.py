@@ -173,6 +173,7 @@ class StudyRunner:
         play_paid_games(games, cache, keep, self._explain_purchase, self.finished.bought)
 
     def _missing_paid_games(self, cache: ReplyCache) -> Iterator[PaidGame]:
+        """Yield the plan's games that are not finished, once the free ones are."""
         matches = [
             (seed, self.plan.seated(pairing))
             for pairing in self.plan.pairings
@@ -251,6 +252,7 @@ class StudyRunner:
         return all(player.identity is not None for player in self.plan.seated(pairing))
 
     def _keys(self, pairing: Pairing) -> PairingKeys:
+        """Return what a pairing's games are filed under."""
         first, second = (player.name for player in self.plan.seated(pairing))
         config = self.plan.config_of(pairing)
         return self._player_key(first, config), self._player_key(second, config)

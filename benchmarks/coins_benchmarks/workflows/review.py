@@ -78,7 +78,7 @@ def reviewed_seats(
 
 
 def _stored_policy(folder: StudyFolder, name: str) -> Policy:
-    """Load the policy that played under this name, if that takes none of the user's code."""
+    """Load the policy that played under this name. Raises CoinsError if that needs user code."""
     player = folder.manifest.players[name]
     if player.asks_model:
         raise CoinsError(f"{name!r} is a model, {_NOTHING_FREE}")

@@ -122,6 +122,7 @@ class ChatProvider:
             raise RephraseError
 
     def _request_body(self, prompt: Prompt) -> dict[str, Any]:
+        """Return the JSON of the request for a prompt."""
         options = self._options
         body: dict[str, Any] = {
             **(options.extra_body or {}),

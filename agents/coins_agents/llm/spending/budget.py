@@ -36,6 +36,7 @@ class Spending:
     unpriced: int = 0  # replies that `dollars` leaves out, for want of a price or a token count
 
     def add_reply(self, reply: Completion) -> None:
+        """Add a reply's tokens and dollars."""
         self.bought += 1
         self.input_tokens += reply.input_tokens
         self.cached_tokens += reply.cached_tokens
@@ -45,6 +46,7 @@ class Spending:
         self.unpriced += reply.dollars is None
 
     def add_lost_requests(self, timeouts: int, dollars: float) -> None:
+        """Add requests that gave no reply, with what they were billed."""
         self.timeouts += timeouts
         self.dollars += dollars
         self.lost_dollars += dollars
@@ -126,6 +128,7 @@ class Budget:
             self._changed.notify_all()
 
     def _cost_limit_reached(self, limit: float) -> BudgetSpent:
+        """Return the error for a request that might pass the limit in dollars."""
         text = f"Another request might pass the limit of {money(limit)}"
         if self._presumed:
             text += (

@@ -129,6 +129,7 @@ class ReplyStore:
             db.execute("INSERT INTO lost_requests VALUES (?, ?, ?)", (key, timed_out, dollars))
 
     def close(self) -> None:
+        """Close the database. It is opened again when it is next used."""
         if self._db:
             if self._writing:  # back to one plain file, which opens on a full or read-only disk
                 with contextlib.suppress(sqlite3.Error):
@@ -197,6 +198,7 @@ class ReplyStore:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
+    """Open a database for use from any thread."""
     db = sqlite3.connect(path, check_same_thread=False)
     db.text_factory = lambda data: data.decode(errors="replace")  # the checksum tells of damage
     return db

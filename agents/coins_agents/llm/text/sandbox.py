@@ -60,6 +60,7 @@ class _WorkLimiter(NodeTransformer):
     """Rewrites a template so that each value that it makes is charged to its limit on work."""
 
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
+        """Refuse a node that is not allowed, and make loops and output count their work."""
         node = super().generic_visit(node)
         match node:
             case nodes.Extends() | nodes.Include() | nodes.Import() | nodes.FromImport():

@@ -80,6 +80,7 @@ def _has_file(name: str, file: str) -> bool:
 
 
 def _not_found_message(name: str) -> str:
+    """Return why no model of this name could be loaded."""
     if Path(name).exists():
         return f"{name} is not a folder with a config.json or an adapter_config.json in it."
     return (
@@ -89,6 +90,7 @@ def _not_found_message(name: str) -> str:
 
 
 def _load_base_model(name: str) -> Any:
+    """Load a whole model, without running any code of its author's."""
     on_gpu = torch.cuda.is_available()
     loaded: Any = AutoModelForCausalLM.from_pretrained(
         name,

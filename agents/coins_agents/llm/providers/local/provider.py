@@ -62,6 +62,7 @@ class _SharedModel:
         self.score_alone = functools.lru_cache(_CACHED_PROMPTS)(self._score_alone)
 
     def _score_in_batch(self, request: _Query) -> Scored:
+        """Score a request, in one pass with all others that are waiting for the model."""
         answer = self._waiting.setdefault(request, Future())
         with self._busy:
             if not answer.done():
