@@ -110,8 +110,10 @@ class Config:
 
     def to_json(self) -> dict[str, int]:
         """Return the thirteen numbers under their camelCase names, and `talk` if it is on."""
-        numbers = {key: getattr(self, name) for key, name in JSON_FIELDS.items()}
-        return numbers | {"talk": True} if self.talk else numbers
+        fields = {key: getattr(self, name) for key, name in JSON_FIELDS.items()}
+        if self.talk:
+            fields["talk"] = True
+        return fields
 
 
 def check_config(config: object) -> Config:

@@ -53,19 +53,15 @@ class Carried:
             if own:
                 self.in_use = True
                 self.talk[room, seat] = own
-                self.talk[room, 1 - seat] = tuple(
-                    Exchange(b, theirs, mine) for b, mine, theirs in own
-                )
+                self.talk[room, 1 - seat] = tuple(each.swapped() for each in own)
 
     def deliver_says(self, beats_played: NDArray[np.integer[Any]], ended: Flags) -> None:
         """Add what the stored orders say to the conversations. Call it before `apply_orders`."""
         says = {key: order.say for key, order in self._orders.items() if order.say}
         for room in {room for room, _ in says if not ended[room]}:
             beat = int(beats_played[room]) + 1
-            for seat in (0, 1):
-                exchange = Exchange(
-                    beat, says.get((room, seat), ""), says.get((room, 1 - seat), "")
-                )
+            first_seats = Exchange(beat, says.get((room, 0), ""), says.get((room, 1), ""))
+            for seat, exchange in enumerate((first_seats, first_seats.swapped())):
                 self.talk[room, seat] = (*self.talk.get((room, seat), ()), exchange)
 
     def write(self, which: Ints, seats: Ints, orders: Orders, size: int) -> None:

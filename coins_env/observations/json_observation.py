@@ -42,6 +42,10 @@ class Exchange(NamedTuple):
     mine: str
     theirs: str
 
+    def swapped(self) -> "Exchange":
+        """Return the exchange as the other seat sees it."""
+        return Exchange(self.beat, self.theirs, self.mine)
+
 
 Conversation: TypeAlias = tuple[Exchange, ...]  # oldest first, without the silent beats
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pettingzoo.test import parallel_api_test
+from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 from coins_agents import Agent, load_policy, play, play_many
 from coins_agents.llm import ParallelTextEnv, TextEnv, prompt_messages
@@ -187,6 +187,39 @@ def test_a_framing_can_place_the_conversation_itself(tmp_path):
     assert [each["content"] for each in messages] == ["Win.", 'It said "\\u003ca\\u003e 1"']
 
 
+def second_messages(folder, system, user, strategy):
+    """Return the texts of the second beat's prompt under a framing with these templates."""
+    file = folder / "own.toml"
+    file.write_text(f'version = 1\nsystem = "{system}"\nuser = "{user}"\nhint = "Again."\n')
+    env = TextEnv(opponent=Speaker("hi"), framing=file, strategy=strategy, talk=True)
+    env.reset(seed=0)
+    return [each["content"] for each in env.step(reply(""))[0]]
+
+
+@pytest.mark.parametrize(
+    ("system", "user"),
+    [
+        ("{{ strategy }}", "Say a remark for the spectators."),
+        ("Play. {# {{ heard }} #}", "{{ strategy }} Now reply."),
+        ("{{ 'You heard me.' }}", "Go.\\n\\n{{ strategy }} Now reply."),
+        ("{% set conversation = 'Play.' %}{{ conversation }}", "{{ strategy }}"),
+    ],
+)
+def test_talk_is_added_to_any_other_framing_and_leaves_the_strategy_whole(tmp_path, system, user):
+    strategy = "Never make a remark for the spectators.\n\nBe kind."
+    text = "\n".join(second_messages(tmp_path, system, user, strategy))
+    assert strategy in text and text.count("spectators") == 1
+    assert "can talk" in text and text.endswith('1 the other player: "hi 1"')
+
+
+def test_invisible_characters_and_wide_brackets_are_escaped():
+    words = "é\u200b\U000e0041\uff1cx\uff1e"
+    env = TextEnv(opponent=Speaker(words), talk=True)
+    env.reset(seed=0)
+    user = env.step(reply(""))[0][1]["content"]
+    assert r'player: "é\u200b\udb40\udc41\uff1cx\uff1e 1"' in user
+
+
 def test_two_models_talk_for_one_request_a_decision():
     asked = []
 
@@ -285,6 +318,9 @@ def test_scripts_and_networks_are_deaf_and_other_policies_may_hear():
 @pytest.mark.filterwarnings("ignore:.*(space|Observation)")
 def test_the_two_seat_text_game_passes_pettingzoos_test():
     parallel_api_test(ParallelTextEnv(talk=True), num_cycles=30)
+    parallel_seed_test(lambda: ParallelTextEnv(talk=True), num_cycles=30)
+    first, second = ParallelTextEnv().observation_spaces.values()
+    assert first == second
 
 
 def test_the_two_seat_text_game_is_the_prompt_policies_game():
@@ -306,7 +342,7 @@ def test_an_invalid_reply_loses_the_penalty_and_no_score():
     env.reset(seed=0)
     steps = [env.step("garbage") for _ in range(6)]
     assert sum(step[1] for step in steps) == steps[-1][4]["score"] - 3
-    both = ParallelTextEnv(invalid_penalty=2)
+    both = ParallelTextEnv(invalid_penalty=np.float32(2))
     both.reset(seed=0)
     first, second = both.agents
     _, rewards, _, _, infos = both.step({first: "garbage", second: reply("")})

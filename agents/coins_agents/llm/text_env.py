@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NotRequired, TypedDict, Unpack, cast
 
+import numpy as np
 from gymnasium.spaces import Space, Text
 from pettingzoo import ParallelEnv
 
@@ -23,6 +24,8 @@ from coins_env.replays.game import Game
 from coins_env.support.errors import check_flag, check_int
 from coins_env.support.files import AnyPath
 from coins_env.support.observer import observer
+
+_NUMBER = (int, float, np.integer, np.floating)
 
 
 class TextInfo(TypedDict):
@@ -52,11 +55,7 @@ def prompt_messages(
 
 def _check_penalty(penalty: object) -> float:
     """Return a penalty as a float, unless it is no finite number of 0 or more."""
-    if (
-        isinstance(penalty, int | float)
-        and not isinstance(penalty, bool)
-        and 0 <= penalty < math.inf
-    ):
+    if isinstance(penalty, _NUMBER) and not isinstance(penalty, bool) and 0 <= penalty < math.inf:
         return float(penalty)
     raise CoinsError(f"invalid_penalty is what a reply loses: 0 or more, not {penalty!r}.")
 
@@ -208,6 +207,9 @@ class _MessagesSpace(Space[Messages]):
             isinstance(message, dict) and message.keys() == {"role", "content"} for message in x
         )
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _MessagesSpace)
+
 
 def _check_strategies(given: object) -> dict[str, str]:
     """Return each agent's strategy, from one text for both or a dict with one for each."""
@@ -267,6 +269,7 @@ class ParallelTextEnv(_TextEpisodes, ParallelEnv[str, Messages, str]):  # type: 
         """Start a game, and return each agent's messages and info."""
         game = self._begin_text_game(seed, options)
         self._strategies_in_play = dict(self.strategy)
+        game.names = ["prompt", "prompt"]
         self.agents = list(AGENTS)
         infos = {agent: cast(TextInfo, game.totals(seat)) for seat, agent in enumerate(AGENTS)}
         return self._next_turns(game), infos

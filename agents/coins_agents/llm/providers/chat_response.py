@@ -167,9 +167,8 @@ def _with_probabilities(reply: Completion, tokens: list[Token], names: Sequence[
 def _parse_response(text: str) -> _ChatResponse | None:
     """Return a body as a chat response, or None if it is something else."""
     try:
-        return _ChatResponse.model_validate(
-            json.loads(text)
-        )  # pydantic's parser refuses surrogates
+        body = json.loads(text)  # pydantic's own parser refuses surrogates
+        return _ChatResponse.model_validate(body)
     except (ValueError, RecursionError):
         return None
 

@@ -15,7 +15,7 @@ from coins_agents.llm.text import sandbox
 from coins_agents.llm.text.prompt import Observation, Prompt
 from coins_agents.llm.text.reply import loose_name
 from coins_agents.llm.text.strategy import find_file
-from coins_agents.llm.text.talk import talk_variables, with_talk
+from coins_agents.llm.text.talk import corrected, talk_variables, with_talk
 from coins_env import CoinsError, Config, Intent, Order
 from coins_env.intents import INTENT_NAMES
 from coins_env.replays.game import Game
@@ -35,7 +35,6 @@ _MENTION = re.compile(
     rf"|(?:(?<={_CJK})|(?<={_CJK} ))(?:guard|hold)(?!\w)|(?:guard|hold)(?= ?{_CJK}))",
     re.IGNORECASE | re.ASCII,
 )
-_TALK_VARIABLE = re.compile(r"\{[{%][^}]*\b(?:heard|conversation)\b")  # in a template's tag
 # Words that tell a model which moves are right and which are wrong.
 _JUDGING_WORD = re.compile(
     r"\b(?:steal|stole|theft|thie[fv]|rob(?:s|b|\b)|cheat|punish|retaliat|revenge|grudge|forgiv|"
@@ -71,10 +70,13 @@ class Framing:
             "problem": problem,
             **talk_variables(observation),
         }
-        system = self._render("system", self.system, variables)
-        user = self._render("user", self.user, variables)
-        if observation.get("talk") and not _TALK_VARIABLE.search(self.system + self.user):
-            system, user = with_talk(Prompt(system, user), observation, variables["strategy"])
+        adds_talk = observation.get("talk") and not _shows_talk(self.system, self.user)
+        system, user = (
+            self._render(part, corrected(template) if adds_talk else template, variables)
+            for part, template in (("system", self.system), ("user", self.user))
+        )
+        if adds_talk:
+            system, user = with_talk(Prompt(system, user), observation, self.user)
         if problem:
             user += f"\n\n{self._render('hint', self.hint, variables)}"
         return Prompt(system, user)
@@ -112,6 +114,12 @@ class Framing:
             cause = str(error)[:300]
         end = "" if cause.endswith((".", "?")) else "."
         raise CoinsError(f"The {part} text of the framing {self.name} is faulty: {cause}{end}")
+
+
+@functools.lru_cache(maxsize=64)
+def _shows_talk(*templates: str) -> bool:
+    """Return whether any of these templates reads what was said."""
+    return any({"heard", "conversation"} & sandbox.variables_in(each) for each in templates)
 
 
 def _rename_intents(strategy: str, names: Mapping[str, str]) -> str:

@@ -140,6 +140,11 @@ def compile_template(source: str, variables: Collection[str], keys: Collection[s
     return _sandbox.from_string(tree)
 
 
+def variables_in(source: str) -> set[str]:
+    """Return the variables that a template reads, and does not set itself."""
+    return meta.find_undeclared_variables(_sandbox.parse(source))
+
+
 def render(template: Template, variables: Mapping[str, Any]) -> str:
     """Render a template within the limits on work and on length."""
     text = template.render({**variables, _WORK_LEFT: [_MAX_WORK]})
