@@ -90,11 +90,7 @@ def test_a_models_game_with_talk_is_bought_once_and_tabled():
     "place", ["talk = [false, true]\n[[entrant]]", "[[entrant]]\ntalk = [false, true]"]
 )
 def test_talk_is_a_factor(place):
-    def answer(request):
-        intent = "take_any" if "the other player:" in request.user else "take_mine"
-        return json.dumps({"intent": intent, "say": "Hi"})
-
-    with ModelServer(answer) as server:
+    with ModelServer(steals_if_spoken_to) as server:
         Path("s.toml").write_text(
             f'episodes = 2\nagainst = ["promise-keeper"]\n{place}\npolicy = "llm:neighbour"\n'
             f'model = "openai:m"\nbase_url = "{server.url}"\n'
@@ -114,6 +110,48 @@ def test_talk_is_a_factor(place):
     assert table.groupby("talk").heard.count().to_dict() == {False: 0, True: 12}
     replay = tournament_replay("t", "promise-keeper", "neighbour, talk=true", 0)
     assert replay["config"]["talk"]
+
+
+def steals_if_spoken_to(request):
+    intent = "take_any" if "the other player:" in request.user else "take_mine"
+    return json.dumps({"intent": intent, "say": "Hi"})
+
+
+def model_table(server, more=""):
+    model = f'model = "openai:m"\nbase_url = "{server.url}"'
+    return f'[[entrant]]\npolicy = "llm:neighbour"\n{model}\n{more}\n'
+
+
+def test_a_round_robin_compares_games_with_talk_and_games_without():
+    with ModelServer(steals_if_spoken_to) as server:
+        Path("s.toml").write_text(f"talk = [false, true]\n{model_table(server)}")
+        summary = run_tournament("s.toml", out="t", episodes=2, adjusted=False, **SHORT)
+    table = decisions("t")
+    assert (table.talk == table.heard.notna()).all()
+    assert table.talk.mean() == 1 / 4
+    silent, talking = summary["factors"][0]["levels"]
+    thefts_a_game = table[table.talk].groupby(["seed", "seat"]).thefts.sum().mean()
+    assert talking["thefts"]["mean"] == thefts_a_game > silent["thefts"]["mean"]
+
+
+@pytest.mark.parametrize(("study", "own"), [("false", "true"), ("true", "false")])
+def test_an_entrant_without_a_setting_has_the_studys_level_of_talk(study, own, capsys):
+    with ModelServer(steals_if_spoken_to) as server:
+        text = f'talk = {study}\nagainst = ["liar"]\n{model_table(server)}'
+        for more in ("", model_table(server, f'name = "other"\ntalk = {own}')):
+            Path("s.toml").write_text(text + more)
+            summary = run_tournament("s.toml", out="t", episodes=1, adjusted=False, **SHORT)
+    assert "it equals" not in capsys.readouterr().err
+    levels = {each["level"]: each["entrants"] for each in summary["factors"][0]["levels"]}
+    assert levels == {study.title(): ["neighbour"], own.title(): ["other"]}
+    assert decisions("t").groupby("entrant").talk.all()["neighbour"] == (study == "true")
+
+
+@pytest.mark.parametrize("talk", [False, True])
+def test_a_study_records_a_talkers_lines_and_warns_if_nobody_hears_them(talk, caplog):
+    run_tournament([Grudger(0.5)], against=["apologiser"], out="t", episodes=1, talk=talk)
+    assert ("nobody hears what 'apologiser' says" in caplog.text) != talk
+    assert "Forgive me?" in Path("t/tournament.json").read_text()
 
 
 def test_scores_against_a_listener_are_raw_and_the_report_says_why():

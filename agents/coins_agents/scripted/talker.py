@@ -62,9 +62,11 @@ class Talker(Policy):
     def __post_init__(self) -> None:
         """Take over the traits of the policy that makes the moves."""
         inner = self.policy
-        lines = hashlib.sha256(json.dumps(self.lines.model_dump()).encode()).hexdigest()[:16]
+        lines = self.lines.model_dump(mode="json")
+        digest = hashlib.sha256(json.dumps(lines).encode()).hexdigest()[:16]
         vars(self).update(
-            identity=f"{inner.identity} saying {lines}" if inner.identity else None,
+            identity=f"{inner.identity} saying {digest}" if inner.identity else None,
+            facts={"moves_of": inner.name, "lines": lines},
             memory_size=inner.memory_size,
             microseconds=inner.microseconds + _MICROSECONDS,
             blocks=inner.blocks,
@@ -113,8 +115,7 @@ def read_talker(path: Path, load: Callable[[str], Policy]) -> Talker:
             raise CoinsError(f"It has no line: give one of {', '.join(Lines.model_fields)}.")
         return Talker(load(file.policy), lines, path.stem)
     except ValidationError as error:
-        raise CoinsError(
-            f"In {path}: {first_problem(error).replace('Value error, ', '')}."
-        ) from None
+        problem = first_problem(error).replace("Value error, ", "")
+        raise CoinsError(f"In {path}: {problem}.") from None
     except CoinsError as error:
         raise CoinsError(f"In {path}: {error}") from None

@@ -83,7 +83,7 @@ def decision_table(folder: StudyFolder, everyone: bool) -> pd.DataFrame:
     factors = factor_levels(current)
     for factor, levels in factors.items():
         table[factor] = table["entrant"].map(levels)
-    first = [*_FIRST_COLUMNS, *factors]
+    first = [*_FIRST_COLUMNS, *factors, "talk"]
     return table[first + [column for column in table if column not in first]]
 
 
@@ -109,6 +109,7 @@ def _seat_rows(
         seed=seeds[game],
         seat=np.int8(seat),
         beat=(beats_played + 1).astype(np.int16),
+        talk=config.talk,
     )
     for name in ("intent", "my_last_intent", "their_intent"):
         rows[name] = pd.Categorical.from_codes(rows[name], INTENT_NAMES).astype(_TEXT)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from coins_benchmarks.analysis.conduct import (
     AdjustedScores,
@@ -30,10 +31,8 @@ def compare_factors(
     Flagged entrants are left out. So is a factor that splits the entrants just as an earlier one
     does, since the two cannot be told apart.
     """
-    players = plan.to_manifest().players
-    names = [plan.names[each] for each in plan.entrants if plan.names[each] not in flagged]
     factors: dict[str, Levels] = {}
-    for factor, levels in factor_levels({name: players[name] for name in names}).items():
+    for factor, levels in _all_levels(plan, flagged).items():
         is_new = not any(
             _determines(levels, e) and _determines(e, levels) for e in factors.values()
         )
@@ -44,6 +43,30 @@ def compare_factors(
         _compare_levels(plan, table, factor, by_level, adjusted)
         for factor, by_level in matched.items()
         if by_level
+    ]
+
+
+def _all_levels(plan: Plan, flagged: Collection[str]) -> Mapping[str, Levels]:
+    """Return each factor's levels, talk's included, for the models that are not flagged."""
+    stored = plan.to_manifest().players
+    numbers = {plan.names[each]: each for each in plan.entrants}
+    models = {n: stored[n] for n in numbers if stored[n].asks_model and n not in flagged}
+    talk = {name: _has_talk(plan, numbers[name]) for name in models}
+    return {**factor_levels(models), "talk": talk}
+
+
+def _has_talk(plan: Plan, entrant: int) -> bool:
+    """Return an entrant's own setting of talk, or else the study's."""
+    return plan.config_of((entrant, entrant)).talk
+
+
+def _opponents_that_follow(plan: Plan, by_level: Mapping[str, list[str]]) -> list[int]:
+    """Return the opponents against which each of these entrants plays at its own level of talk."""
+    entrants = [plan.names.index(name) for names in by_level.values() for name in names]
+    return [
+        opponent
+        for opponent in plan.opponents
+        if all(plan.config_of((each, opponent)).talk == _has_talk(plan, each) for each in entrants)
     ]
 
 
@@ -75,6 +98,8 @@ def _compare_levels(
     adjusted: AdjustedScores | None,
 ) -> FactorComparison:
     """Return each level's figures, as means over its entrants, and the gaps between levels."""
+    if factor == "talk":
+        plan = replace(plan, opponents=_opponents_that_follow(plan, by_level))
     scores = {}
     thefts = {}
     adjusted_scores = {}

@@ -15,14 +15,14 @@ def factor_levels(players: Mapping[str, StoredPlayer]) -> dict[str, dict[str, Le
 
     The prompt, the model and the framing are always factors. So is an option that a study file
     gave as a list, or in which the players differ. A level that was never recorded is None.
+
+    Talk is left out, since it belongs to a game and not to one of its players.
     """
     models = {name: player for name, player in players.items() if player.asks_model}
     if not models:
         return {}
     settings = {name: recorded_settings(player) for name, player in models.items()}
-    if any(player.talk is not None for player in models.values()):
-        settings = {name: settings[name] | {"talk": each.talk} for name, each in models.items()}
-    listed = [factor for player in models.values() for factor in player.factors]
+    listed = [factor for player in models.values() for factor in player.factors if factor != "talk"]
     differing = [
         option
         for option in dict.fromkeys(option for own in settings.values() for option in own)

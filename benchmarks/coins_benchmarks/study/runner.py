@@ -12,6 +12,7 @@ import numpy as np
 
 from coins_agents.llm.sources import ModelForbidden, ReplyCache
 from coins_agents.llm.spending.budget import Budget
+from coins_agents.scripted.talker import Talker
 from coins_benchmarks.storage.folder import EPISODES, OUTPUTS, StudyFolder
 from coins_benchmarks.storage.game_files import (
     PairingKeys,
@@ -63,6 +64,7 @@ class StudyRunner:
 
         Raises CoinsError if a player or a service fails. Finished games are kept either way.
         """
+        _warn_if_unheard(self.plan)
         self.folder.report_odd_files()
         self.folder.record_run(self._manifest())
         self._load_stored_games()
@@ -213,8 +215,11 @@ class StudyRunner:
         """Return a remark if a new model equals one that has played under another name."""
         players = self.folder.manifest.players
         for other, player in players.items():
-            alike = player.asks_model and player.identity == players[name].identity
-            if alike and player.identity and self.folder.key(other) in self._earlier_players:
+            if not player.asks_model or not player.identity:
+                continue
+            is_alike = player.identity == players[name].identity
+            has_same_talk = self.folder.config_of(other) == self.folder.config_of(name)
+            if is_alike and has_same_talk and self.folder.key(other) in self._earlier_players:
                 return f" (it equals {other!r}, but each name has replies of its own)"
         return ""
 
@@ -256,6 +261,17 @@ class StudyRunner:
         first, second = (player.name for player in self.plan.seated(pairing))
         config = self.plan.config_of(pairing)
         return self._player_key(first, config), self._player_key(second, config)
+
+
+def _warn_if_unheard(plan: Plan) -> None:
+    """Warn of a talker in a study that has no talk, if another player could have heard it."""
+    talkers = [each.name for each in plan.players if isinstance(each.policy, Talker)]
+    has_talk = any(plan.config_of(pairing).talk for pairing in plan.pairings)
+    if talkers and not has_talk and any(each.hears for each in plan.players):
+        observer().warning(
+            f"Talk is off, so nobody hears what {talkers[0]!r} says. To switch it on, give --talk "
+            "(in a study file, talk = true; in Python, talk=True)."
+        )
 
 
 def _warn_if_slow(plan: Plan, batches: Sequence[FreeBatch]) -> None:

@@ -59,12 +59,10 @@ def _texts_of(by_seat: Sequence[Orders], beat: int) -> Iterator[tuple[int, Order
     for seat, orders in enumerate(by_seat):
         for row, order in enumerate(orders.details):
             if order.say or order.notes:
-                yield (
-                    row,
-                    OrderTexts(
-                        seat=seat, beat=beat, source=order.source, say=order.say, notes=order.notes
-                    ),
+                texts = OrderTexts(
+                    seat=seat, beat=beat, source=order.source, say=order.say, notes=order.notes
                 )
+                yield row, texts
 
 
 @contextmanager
