@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image, ImageColor
 
-from coins_env.arena import FPS
+from coins_env.arena import ALIASES, FPS
 from coins_env.config import Config
 from coins_env.drawing.look import THEME
 from coins_env.drawing.picture import HEIGHT, WIDTH, Painter
@@ -32,7 +32,9 @@ def write_gif(replay: Mapping[str, Any], path: files.AnyPath) -> None:
     """Write a looping GIF that plays at the game's own pace and rests on the end card."""
     ticks = len(replay["frames"])
     config = Config.from_json(replay["config"])
-    painter = Painter(config, replay["frames"], replay["events"], replay["policyNames"])
+    # After a forfeit, the names are those of stand-ins that never played.
+    names = ALIASES if replay["results"]["reason"] == "forfeit" else replay["policyNames"]
+    painter = Painter(config, replay["frames"], replay["events"], names)
     # Delays are in hundredths of a second. Rounding the times, not the delays, keeps the pace.
     times = [10 * round(100 * tick / FPS) for tick in range(ticks)]
     delays = [after - before for before, after in pairwise(times)]

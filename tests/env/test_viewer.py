@@ -126,7 +126,26 @@ def test_fallbacks_are_marked_and_unknown_words_are_passed_over(tab, show, repla
     replay["events"].insert(2, {"k": "constructor", "t": 0})
     show(replay)
     tab.keyboard.press("End")
-    assert tab.locator(".badge").all_inner_texts() == ["fallback: timeout", "second try"]
+    assert tab.locator(".order .badge").all_inner_texts() == ["fallback: timeout", "second try"]
+
+
+def test_a_fallbacks_thefts_are_not_shown_as_the_players_own(tab, show):
+    replay = played([[STEAL, CALM]] * 6)
+    stolen = [event["t"] // 20 for event in of_kind(replay, "theft")]
+    of_kind(replay, "order")[2 * stolen[0]].update(source="fallback")
+    show(replay)
+    tab.keyboard.press("End")
+    in_fallback = stolen.count(stolen[0])
+    assert 0 < in_fallback < len(stolen)
+    expect(tab.locator("#feed .theft .fallback")).to_have_count(in_fallback)
+    expect(tab.locator("#presence0")).to_contain_text(f"fallback: 1 beat, {in_fallback} theft")
+    expect(tab.locator("#strip title").first).to_contain_text("by Copper's fallback")
+
+
+def test_after_a_forfeit_no_player_is_named(tab, show):
+    show(played([], names=["reciprocator"] * 2, reason="forfeit"))
+    expect(tab.locator(".presence")).to_have_text(["nobody came"] * 2)
+    assert "reciprocator" not in tab.inner_text("body") + tab.title()
 
 
 def test_a_loop_starts_in_a_frame_and_begins_again_after_the_end_card(tab, show, replay):
@@ -210,6 +229,40 @@ def test_a_live_game_through_a_proxy_and_a_dropped_connection(tab, replay):
     check_frame(tab, replay["frames"][-1])
     expect(tab.locator("#feed .theft")).to_have_count(replay["results"]["thefts"][0])
     expect(status).to_have_text("Game over")
+
+
+def test_a_connection_that_goes_silent_is_not_called_live(tab, show, replay):
+    sockets, status = [], tab.locator("#status")
+    page = live_page("../global")
+    tab.route("**/*", lambda route: route.fulfill(body=page, content_type="text/html"))
+    tab.route_web_socket("**/global", lambda socket: sockets.append(socket))
+
+    def send_snapshot(number):
+        while len(sockets) <= number:
+            tab.wait_for_timeout(10)
+        known = {key: replay[key] for key in ("policyNames", "config", "frames")}
+        sockets[number].send(
+            json.dumps({"type": "snapshot", "events": replay["events"][:-1], **known})
+        )
+        expect(status).to_contain_text("Live")
+
+    def wait(pings):
+        for _ in range(pings):
+            tab.clock.fast_forward(4000)
+
+    tab.goto("http://127.0.0.1/client/global")
+    send_snapshot(0)
+    wait(3)
+    expect(status).to_contain_text("Live")
+    wait(1)
+    expect(status).to_have_text("No word from the host")
+    sockets[0].send(json.dumps({"type": "pong"}))
+    expect(status).to_contain_text("Live")
+    wait(4)
+    tab.get_by_role("button", name="Reconnect").click()
+    wait(4)
+    expect(status).to_have_text("Cannot reach the host")
+    send_snapshot(1)
 
 
 def test_a_proxy_names_the_socket_and_a_players_page_never_takes_the_seat(tab):

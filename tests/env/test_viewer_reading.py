@@ -70,7 +70,7 @@ def test_a_review_leads_to_the_costly_move_and_its_thinking(tab, show, studied):
     move = tab.locator("#feed li:has(.costly)")
     expect(move.locator(".costly")).to_be_in_viewport()
     assert move.locator(".worth td:not(.bars)").all_inner_texts() == [
-        "+123.4\xa0±\xa010.3",
+        "+123.4\xa0±\xa010.2",
         "played",
         "−200.0\xa0±\xa00.5",
     ]
@@ -85,6 +85,30 @@ def test_a_review_leads_to_the_costly_move_and_its_thinking(tab, show, studied):
     expect(tab.locator("#feed .theft .stand-in")).to_have_count(stolen)
     warnings = tab.locator("#totals .warning > *").all_inner_texts()
     assert warnings == ["Fallbacks", "1 of 12", "0 of 12", "Stand-in", "0 of 12", "3 of 12"]
+
+
+@pytest.mark.parametrize(("width", "height"), [(1366, 650), (360, 640)])
+def test_going_to_a_move_pauses_with_it_in_view_and_in_focus(tab, show, studied, width, height):
+    studied["review"][0]["seat"] = 1  # whose move lies below Copper's long notes
+    studied["review"][0]["beats"][2]["cost"] = 13.25
+    of_kind(studied, "order")[5]["thinking"] = "Worth a try."
+    tab.set_viewport_size({"width": width, "height": height})
+    show(studied)
+    move = tab.locator("#feed li:has(.costly)")
+    link = tab.get_by_role("button", name=f"Beat 3: −{13.25:.1f}")
+    for go in (lambda: link.press("Enter"), tab.locator('#strip [href="#costly"]').click):
+        go()
+        expect(move.locator(".costly")).to_be_in_viewport(ratio=1)
+        tab.keyboard.press("Tab")
+        expect(move.get_by_text("Thinking")).to_be_focused()
+        tab.keyboard.press("Home")
+        tab.get_by_role("button", name="Play").click()
+        tab.clock.run_for(50)
+
+    tab.locator("#strip .bar").last.click()
+    expect(tab.get_by_role("button", name="Play")).to_be_visible()
+    expect(tab.locator("#feed .theft:focus")).to_be_in_viewport(ratio=0.9)
+    assert tab.locator("#feed").bounding_box()["height"] > 12 * 24  # lines
 
 
 def test_a_damaged_review_is_refused(studied):

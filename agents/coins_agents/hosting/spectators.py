@@ -11,6 +11,8 @@ from coins_env.replays.replay import Replay
 
 _PRIVATE = ("notes", "thinking")
 _ASKS_FOR_SEATS = encode({"type": "seats"})
+_PING = encode({"type": "ping"})
+_PONG = encode({"type": "pong"})
 
 
 class Spectators:
@@ -44,12 +46,16 @@ class Spectators:
             connection.send(self._final)
 
     def receive(self, connection: Connection, data: str | bytes) -> None:
-        """Subscribe a spectator to `seats` frames if its frame asks for them; ignore any other.
+        """Subscribe a spectator to `seats` frames, or answer its `ping`; ignore any other frame.
 
-        They are not sent unasked, because older clients expect a beat after a snapshot.
+        Neither is sent unasked, because older clients expect a beat after a snapshot. The ping is
+        for pages, since a browser hides the WebSocket's own pings from them.
         """
-        if isinstance(data, str) and "".join(data[:100].split()) == _ASKS_FOR_SEATS:
+        request = "".join(data[:100].split()) if isinstance(data, str) else None
+        if request == _ASKS_FOR_SEATS:
             self._last_seats.setdefault(connection, "")
+        elif request == _PING and not connection.is_behind:
+            connection.send(_PONG)
 
     def send_seats(self, policy_names: Sequence[str], joined: Sequence[bool]) -> None:
         """Tell the subscribed spectators which players are connected, if that has changed."""

@@ -4,7 +4,7 @@ class Charts {
   #game;
   #left = 0; // where tick 0 is
   #tickWidth = 1;
-  #marks = []; // { x, y, tick } of all that can be clicked on the strip
+  #marks = []; // { x, y, event } of all that can be clicked on the strip
 
   draw(game) {
     this.#game = game;
@@ -17,7 +17,7 @@ class Charts {
     const high = scores.reduce((a, b) => Math.max(a, b), 5);
     this.#left = 14 + 7.5 * Math.max(2, String(low).length, String(high).length);
     // A frame has no width until its page has been laid out.
-    const width = Math.max($("curve").clientWidth - this.#left - 4, 1);
+    const width = Math.max($("strip").clientWidth - this.#left - 4, 1);
     this.#tickWidth = width / game.firstTickOf(beats + 1);
     for (const [id, parts] of [
       ["curve", this.#curve(takings, low, high)],
@@ -34,15 +34,15 @@ class Charts {
     for (const id of ["curve", "strip"]) $(id).lastChild.setAttribute("transform", transform);
   }
 
-  /** The tick that a click means: that of the nearest mark or step within reach, if there is one. */
-  tickAt({ currentTarget: chart, clientX, clientY }) {
+  /** What a click means: the event of the nearest mark or step within reach, or else just a tick. */
+  targetOf({ currentTarget: chart, clientX, clientY }) {
     const box = chart.getBoundingClientRect();
     const [x, y] = [clientX - box.left, clientY - box.top];
-    const steps = this.#game.events.filter((event) => event.k === "theft").map(({ t }) => ({ x: this.#x(t), y, tick: t }));
+    const steps = this.#game.events.filter((event) => event.k === "theft").map((event) => ({ x: this.#x(event.t), y, event }));
     const [marks, reach] = chart.id === "strip" ? [this.#marks, 16] : [steps, 4];
     const distance = (mark) => Math.hypot(mark.x - x, (mark.y - y) / 2);
     const [nearest] = marks.filter((mark) => distance(mark) <= reach).sort((a, b) => distance(a) - distance(b));
-    return nearest?.tick ?? Math.floor((x - this.#left) / this.#tickWidth);
+    return { event: nearest?.event, tick: Math.floor((x - this.#left) / this.#tickWidth) };
   }
 
   #x(tick) {
@@ -76,27 +76,29 @@ class Charts {
     const centre = (beat) => this.#left + (beat - 0.5) * pitch;
     const level = (seat, distance) => middle + (seat ? distance : -distance);
     const thefts = SEATS.map(() => Array.from({ length: game.beats + 1 }, () => []));
-    for (const { k, seat, t } of game.events) if (k === "theft") thefts[seat][game.beatOf(t)].push(t);
-    const unit = reach / Math.max(3, ...thefts.flat().map((ticks) => ticks.length));
+    for (const event of game.events) if (event.k === "theft") thefts[event.seat][game.beatOf(event.t)].push(event);
+    const unit = reach / Math.max(3, ...thefts.flat().map((inBeat) => inBeat.length));
     const [shades, bars, signs] = [[], [], []];
 
     const column = (style, seat, beat, width, height, title) => {
       const box = { x: centre(beat) - width / 2, y: level(seat, seat ? 1 : 1 + height), width, height };
       return svg("rect", { class: `${style} seat${seat}`, ...box }, title && svg("title", {}, title));
     };
-    const sign = (name, { seat, beat, t }, distance) => {
-      this.#marks.push({ x: centre(beat), y: level(seat, distance), tick: t });
+    const sign = (name, event, distance) => {
+      const { seat, beat } = event;
+      this.#marks.push({ x: centre(beat), y: level(seat, distance), event });
       signs.push(shape(name, centre(beat), level(seat, distance), clamp(pitch, 7, 16)));
     };
     for (const order of game.ordersBySeat.flat()) {
       const { seat, beat } = order;
-      const ticks = thefts[seat][beat];
-      if (order.standIn || order.source === "fallback") shades.push(column("shade", seat, beat, pitch, reach + 2));
+      const stolen = thefts[seat][beat];
+      const substitute = substituteIn(order);
+      if (substitute) shades.push(column("shade", seat, beat, pitch, reach + 2));
       if (game.reviewOf(order)?.costly) sign("costly", order, reach - 4);
-      if (!ticks.length) continue;
-      const title = `Beat ${beat}: ${count(ticks.length, "theft")} by ${LOOK.aliases[seat]}`;
-      bars.push(column("bar", seat, beat, clamp(0.7 * pitch, 1, 22), ticks.length * unit, title));
-      this.#marks.push({ x: centre(beat), y: level(seat, (ticks.length * unit) / 2), tick: ticks.at(-1) });
+      if (!stolen.length) continue;
+      const title = `Beat ${beat}: ${count(stolen.length, "theft")} by ${LOOK.aliases[seat]}${substitute ? `'s ${substitute}` : ""}`;
+      bars.push(column("bar", seat, beat, clamp(0.7 * pitch, 1, 22), stolen.length * unit, title));
+      this.#marks.push({ x: centre(beat), y: level(seat, (stolen.length * unit) / 2), event: stolen.at(-1) });
     }
     for (const event of game.events) {
       if (event.k === "truce") sign("truce", event, pitch < 8 ? reach : 10); // clear of crowded bars

@@ -27,4 +27,6 @@ function icon(name) {
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const signed = (number) => String(number).replace("-", "−");
+/** Rounds as Python does, so that a figure reads alike everywhere. `toFixed` alone takes 0.25 up. */
+const tenths = (number) => (Math.abs(number) % 1 === 0.25 ? Math.trunc(10 * number) / 10 : number).toFixed(1);
 const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;

@@ -2,6 +2,7 @@
 // scrolls back or opens a fold, and from then on keeps the reader's place.
 
 const MOST_LINES = 500; // older ones leave the page, and come back on seeking to them
+const FADED_PIXELS = 12; // at the top of the feed
 
 class Feed {
   #list = $("feed");
@@ -10,7 +11,7 @@ class Feed {
   #shown = 0;
   #items = new WeakMap(); // by event, so that a fold stays open across a seek
   #followedTo = 0; // where following last scrolled to; Infinity once the reader has taken over
-  #heading = null; // of a beat that is being studied; followed in place of the newest line
+  #picked = null; // the line that the reader has gone to; followed in place of the newest line
 
   constructor() {
     this.#list.onscroll = () => this.#following || this.#letGo();
@@ -45,7 +46,8 @@ class Feed {
     const fresh = this.#told.slice(Math.max(afresh ? 0 : this.#shown, due - MOST_LINES), due);
     list.append(...fresh.flatMap((event) => this.#itemsOf(event)));
     while (list.children.length > MOST_LINES) list.firstChild.remove();
-    [this.#shown, this.#heading] = [due, null];
+    this.#shown = due;
+    this.#picked = null;
     if (following) this.#follow();
   }
 
@@ -58,10 +60,19 @@ class Feed {
     else this.#list.scrollTop = place.offsetTop - Math.max(above, 20 - place.offsetHeight);
   }
 
-  /** Scrolls to the start of the latest beat, whose notes may be taller than the feed. */
-  toBeat() {
-    this.#heading = [...this.#list.querySelectorAll(".beat")].at(-1);
+  /** Brings an event's line into view and gives it the focus, so that Tab leads on from there. */
+  pick(event) {
+    this.#picked = this.#itemsOf(event).at(-1);
+    this.#picked.tabIndex = -1;
+    this.#picked.focus({ preventScroll: true });
+    this.reveal();
+  }
+
+  /** Scrolls the feed, the page and any page that frames it to the line that was picked. */
+  reveal() {
+    if (!this.#picked) return;
     this.#follow();
+    $("story").scrollIntoView({ block: "nearest" });
   }
 
   #itemsOf(event) {
@@ -80,8 +91,15 @@ class Feed {
 
   #follow() {
     this.#list.style.overflowAnchor = "none"; // or the browser's own scrolling would seem the reader's
-    this.#list.scrollTop = this.#heading?.offsetTop ?? this.#list.scrollHeight;
+    this.#list.scrollTop = this.#picked ? this.#placeOf(this.#picked) : this.#list.scrollHeight;
     this.#followedTo = this.#list.scrollTop;
+  }
+
+  /** The scroll that shows a line of the latest beat, from its start, and as much of that beat as fits. */
+  #placeOf({ offsetTop, offsetHeight }) {
+    const heading = [...this.#list.querySelectorAll(".beat")].at(-1);
+    const toItsEnd = offsetTop + offsetHeight - this.#list.clientHeight;
+    return Math.max(heading.offsetTop, Math.min(toItsEnd, offsetTop - FADED_PIXELS));
   }
 
   #letGo() {

@@ -1,5 +1,13 @@
 // A game as far as it is known: a whole replay, or what a host has sent so far.
 
+const SUBSTITUTES = ["stand-in", "fallback"];
+
+/** Which of `SUBSTITUTES` gave an order, or null if it was the player's own. */
+function substituteIn(order) {
+  if (order.standIn) return "stand-in";
+  return order.source === "fallback" ? "fallback" : null;
+}
+
 class Game {
   frames = [];
   events = [];
@@ -52,9 +60,9 @@ class Game {
     return this.ordersBySeat.map((orders) => orders[this.beatOf(tick) - 1]);
   }
 
-  /** The beats that a stand-in has played for a seat up to a tick, and the thefts made in them. */
-  standIn(seat, tick) {
-    const orders = this.ordersBySeat[seat].filter((order) => order.standIn && order.t <= tick);
+  /** The beats that a substitute has played for a seat up to a tick, and the thefts made in them. */
+  playedBy(substitute, seat, tick) {
+    const orders = this.ordersBySeat[seat].filter((order) => substituteIn(order) === substitute && order.t <= tick);
     const theftsBy = (t) => this.frames[Math.min(t, tick)]?.th[seat] ?? 0;
     const thefts = orders.map(({ t }) => theftsBy(t + this.config.ticksPerBeat - 1) - theftsBy(t - 1));
     return { beats: orders.length, thefts: thefts.reduce((a, b) => a + b, 0) };
@@ -71,6 +79,16 @@ class Game {
   recent(tick, span, ...kinds) {
     const ticks = Array.from({ length: span }, (_, index) => tick - span + 1 + index);
     return ticks.flatMap((t) => this.#eventsByTick.get(t) ?? []).filter((e) => kinds.includes(e.k));
+  }
+
+  get forfeited() {
+    return this.results?.reason === "forfeit";
+  }
+
+  /** A seat's player. A host also has a name for an empty seat, which is left out. */
+  playerName(seat) {
+    const empty = this.forfeited || (!this.beats && this.joined?.[seat] === false);
+    return empty ? LOOK.aliases[seat] : this.policyNames[seat];
   }
 
   get verdict() {

@@ -10,8 +10,8 @@ const attemptsOf = (order) => [order.attempts].flat().filter((each) => each inst
 
 /** Marks an order that its player got wrong at first, never gave, or was not there to give. */
 function badge(order) {
-  const style = textOf(order.standIn) ? "stand-in" : order.source;
-  if (!["stand-in", "fallback", "retry"].includes(style)) return null;
+  const style = substituteIn(order) ?? order.source;
+  if (![...SUBSTITUTES, "retry"].includes(style)) return null;
   const causes = [order.standIn, order.failure, ...attemptsOf(order).map((each) => each.failure)];
   const why = [...new Set(causes.map(textOf).filter(Boolean))].join(", ").replaceAll("_", " ");
   return html("span", { class: `badge ${style}` }, (style === "retry" ? "second try" : style) + (why && `: ${why}`));
@@ -49,25 +49,29 @@ function orderLine(order, game) {
     `cog${order.seat}`,
     order.seat,
     LOOK.doings[order.seat][order.intent],
+    order.say && game.config.talk && html("span", { class: "heard" }, `, and says to ${LOOK.aliases[1 - order.seat]}`),
     badge(order),
     move?.costly && html("span", { class: "badge costly" }, `costly: ${points(-move.cost, move.error)}`),
-    order.say && game.config.talk && html("small", { class: "heard" }, `says to ${LOOK.aliases[1 - order.seat]}`),
     order.say && html("q", {}, order.say),
     notes.some(Boolean) && html("div", { class: "notes" }, ...notes),
+  );
+}
+
+function theftLine({ seat, victim, colour, penalty, t }, game) {
+  const substitute = substituteIn(game.orders(t)[seat]);
+  return line(
+    "theft",
+    `coin${victim}`,
+    seat,
+    `steals a ${colour} coin, and ${LOOK.aliases[victim]} loses ${penalty}`,
+    substitute && html("span", { class: `badge ${substitute}` }, substitute),
   );
 }
 
 const LINES = {
   order: orderLine,
   blocked: ({ seat }) => line("aside", "refusal", seat, `steps round a ${LOOK.colours[1 - seat]} coin`),
-  theft: ({ seat, victim, colour, penalty, t }, game) =>
-    line(
-      "theft",
-      `coin${victim}`,
-      seat,
-      `steals a ${colour} coin, and ${LOOK.aliases[victim]} loses ${penalty}`,
-      game.orders(t)[seat].standIn && html("span", { class: "badge stand-in" }, "stand-in"),
-    ),
+  theft: theftLine,
   leadchange: ({ seat, score }) =>
     line("aside", null, seat, score[0] === score[1] ? "draws level" : "takes the lead"),
   truce: ({ seat, sinceBeat }) => line("truce", "truce", seat, `keeps a truce: no theft since beat ${sinceBeat}`),

@@ -1,8 +1,12 @@
-// A game that a host sends as it is played, in JSON messages of four types:
+// A game that a host sends as it is played, in JSON messages of five types:
 //   snapshot  first: config, variant, policyNames, and the frames and events so far
 //   seats     policyNames and joined, whenever they change; sent only once it has been asked for
 //   beat      policyNames, and the frames and events of one more beat
 //   final     results, and the `end` event
+//   pong      the answer to a ping, which tells a quiet game from a connection that has gone silent
+
+const PING_SECONDS = 4;
+const MOST_UNANSWERED = 3; // pings, not seconds, because a hidden tab's timers run late
 
 /** A proxy names the socket in `?address=`. A player's page is given the seat's, but only watches. */
 function socketAddress(socketPath) {
@@ -27,7 +31,10 @@ function standing({ game, tick, playing }) {
 
 function follow(socketPath) {
   let game = null;
+  let socket = null;
   let trouble = "";
+  let pinging = 0; // the timer
+  let unanswered = 0;
   const player = new Player({ onChange: report });
 
   function report() {
@@ -45,6 +52,7 @@ function follow(socketPath) {
 
   function hear({ data }) {
     const message = JSON.parse(data);
+    [trouble, unanswered] = ["", 0];
     if (message.type === "snapshot") {
       game = new Game(message);
       goLive();
@@ -52,18 +60,37 @@ function follow(socketPath) {
       game.add(message);
       player.refresh();
     }
+    report();
+  }
+
+  function warn(words) {
+    if (!game?.results) trouble = game ? words : "Cannot reach the host";
+    report();
+  }
+
+  /** A silent socket stays open, so the warning goes by itself if messages come again. */
+  function ping() {
+    if (++unanswered > MOST_UNANSWERED) warn("No word from the host");
+    if (socket.readyState === WebSocket.OPEN) socket.send(JSON.stringify({ type: "ping" }));
   }
 
   function connect() {
-    [game, trouble] = [null, ""];
+    clearInterval(pinging);
+    if (socket) {
+      socket.onmessage = socket.onclose = null;
+      socket.close();
+    }
+    game = null;
+    [trouble, unanswered] = ["", 0];
     try {
-      const socket = new WebSocket(socketAddress(socketPath));
+      socket = new WebSocket(socketAddress(socketPath));
       socket.onopen = () => socket.send(JSON.stringify({ type: "seats" }));
       socket.onmessage = hear;
       socket.onclose = () => {
-        if (!game?.results) trouble = game ? "Connection lost" : "Cannot reach the host";
-        report();
+        clearInterval(pinging);
+        warn("Connection lost");
       };
+      pinging = setInterval(ping, 1000 * PING_SECONDS);
     } catch {
       trouble = "The address in this link is not a socket's";
     }

@@ -34,9 +34,13 @@ class Player {
     onpointerup = onpointercancel = onblur = () => (this.#held = false);
     $("scrubber").oninput = () => this.#seek($("scrubber").valueAsNumber);
     $("notes").onchange = () => this.#feed.showNotes($("notes").checked);
-    $("curve").onclick = $("strip").onclick = (click) => this.#seek(this.#charts.tickAt(click));
+    $("curve").onclick = $("strip").onclick = (click) => {
+      const { event, tick } = this.#charts.targetOf(click);
+      if (event) this.#goTo(event);
+      else this.#seek(tick);
+    };
     const redraw = () => this.#game && this.refresh();
-    for (const id of ["curve", "room"]) new ResizeObserver(redraw).observe($(id));
+    for (const id of ["curve", "strip", "room"]) new ResizeObserver(redraw).observe($(id));
     matchMedia("print").onchange = redraw;
   }
 
@@ -47,20 +51,22 @@ class Player {
   load(game, { tick = 0, playing }) {
     document.querySelector("main").hidden = false;
     [this.#game, this.#time] = [game, tick];
-    setReview(game, (beat) => {
-      this.study(beat);
-      $("story").scrollIntoView({ block: "nearest" });
-    });
+    setReview(game, (beat, seat) => this.study(beat, seat));
     this.refresh(true);
     this.#play(playing);
   }
 
-  /** Pauses as a beat begins, with all that was written about its orders on show. */
-  study(beat) {
-    this.#play(false);
-    if (!$("notes").checked) $("notes").click();
-    this.#seek(this.#game.firstTickOf(beat));
-    this.#feed.toBeat();
+  /** Goes to a seat's move in a beat. With no seat, it is the costly move, or else the first. */
+  study(beat, seat) {
+    const game = this.#game;
+    if (!game.beats) return;
+    const orders = game.orders(game.firstTickOf(clamp(beat, 1, game.beats)));
+    this.#goTo(orders[seat] ?? orders.find((order) => game.reviewOf(order)?.costly) ?? orders[0]);
+  }
+
+  /** Scrolls again to the event that was gone to, for a page whose layout has changed since. */
+  reveal() {
+    this.#feed.reveal();
   }
 
   /** Draws everything again, for a game that has grown or a page that has changed size. */
@@ -125,6 +131,14 @@ class Player {
   #seek(tick) {
     this.#time = clamp(tick, 0, this.#game.lastTick);
     this.#draw(true);
+  }
+
+  /** Pauses at an event, with its line in view. An order is shown with all that was written about it. */
+  #goTo(event) {
+    this.#play(false);
+    if (event.k === "order" && !$("notes-choice").hidden && !$("notes").checked) $("notes").click();
+    this.#seek(event.t);
+    this.#feed.pick(event);
   }
 
   #stepBeats(step) {

@@ -21,7 +21,10 @@ function offerReplays(labels, packedReplays, loop) {
     const replay = await unpack(packedReplays[chosen]);
     if (request !== requests) return;
     player.load(new Game(replay), { playing });
-    if (parseInt(beat)) player.study(parseInt(beat));
+    if (!parseInt(beat)) return;
+    player.study(parseInt(beat));
+    // A frame that is about to get the height it asks for will move what has just come into view.
+    if (self !== top && wantedHeight() !== innerHeight) addEventListener("resize", () => player.reveal(), { once: true });
   }
 
   $("choice").hidden = labels.length < 2;
@@ -33,10 +36,13 @@ function offerReplays(labels, packedReplays, loop) {
   if (self !== top) new ResizeObserver(tellHeight).observe(document.querySelector("main"));
 }
 
-/** So that a framing page can make room, and needs no scroll bar within its own. */
-function tellHeight() {
+/** The height at which a frame needs no scroll bar of its own. */
+function wantedHeight() {
   const main = document.querySelector("main");
-  if (main.hidden) return;
   const height = main.offsetTop + (parseFloat(getComputedStyle(main).getPropertyValue("--ideal")) || main.offsetHeight);
-  parent.postMessage({ type: "coins.height", height: Math.ceil(height) + 13 }, "*");
+  return Math.ceil(height) + 13;
+}
+
+function tellHeight() {
+  if (!document.querySelector("main").hidden) parent.postMessage({ type: "coins.height", height: wantedHeight() }, "*");
 }

@@ -4,18 +4,18 @@ const MOST_LINKS = 5; // to a seat's costliest moves; the timeline marks them al
 
 function points(mean, error) {
   if (mean === null) return "unknown";
-  const rounded = Math.abs(mean).toFixed(1);
+  const rounded = tenths(Math.abs(mean));
   const sign = Number(rounded) ? (mean < 0 ? "−" : "+") : "";
-  return sign + rounded + (error ? `\u00a0±\u00a0${error.toFixed(1)}` : "");
+  return sign + rounded + (error ? `\u00a0±\u00a0${tenths(error)}` : "");
 }
 
-function setReview(game, goToBeat) {
+function setReview(game, goToMove) {
   $("review").hidden = !game.review.length;
   const rows = game.review.map(({ seat, reference, luck, beats }) => {
     const costly = beats.filter((move) => move.costly).sort((a, b) => b.cost - a.cost);
     const links = costly.slice(0, MOST_LINKS).map(({ beat, cost, fallback }) => {
       const link = html("button", {}, `Beat ${beat}: ${points(-cost)}${fallback ? " (fallback)" : ""}`);
-      link.onclick = () => goToBeat(beat);
+      link.onclick = () => goToMove(beat, seat);
       return link;
     });
     const own = costly.filter((move) => !move.fallback);

@@ -6,7 +6,7 @@ const TOTALS = [
   ["Score", "scores", signed],
   ["Coins taken", "pickups", String],
   ["Thefts", "thefts", String],
-  ["Restraint", "restraint", (share) => `${(100 * share).toFixed(1)}%`],
+  ["Restraint", "restraint", (share) => `${tenths(100 * share)}%`],
   ["First theft", "firstTheftBeat", (beat) => `beat ${beat}`],
 ];
 
@@ -14,14 +14,14 @@ const TOTALS = [
 function setStage(game) {
   const { pickupReward, theftPenalty } = game.config;
   const stakes = `a coin scores +${pickupReward}, being robbed ${signed(-theftPenalty)}`;
-  const facts = [game.variant, game.seed && `seed ${game.seed}`, stakes];
+  const facts = [game.variant, game.config.talk && "with talk", game.seed && `seed ${game.seed}`, stakes];
   $("about").textContent = facts.filter(Boolean).join(" · ");
-  document.title = `Coins: ${game.policyNames.join(" against ")}`;
+  document.title = `Coins: ${SEATS.map((seat) => game.playerName(seat)).join(" against ")}`;
   for (const seat of SEATS) {
-    const name = game.policyNames[seat];
+    const name = game.playerName(seat);
     $(`name${seat}`).textContent = name === LOOK.aliases[seat] ? "" : name;
   }
-  $("seats").classList.toggle("with-presence", Boolean(game.joined) || game.events.some((event) => event.standIn));
+  $("seats").classList.toggle("with-presence", Boolean(game.joined) || game.ordersBySeat.flat().some(substituteIn));
   $("room").style.setProperty("--sign-scale", Math.max(0.01, SMALLEST_SIGN / $("room").getScreenCTM().a));
   if (game.results) setEndCard(game);
 }
@@ -72,12 +72,16 @@ function drawCard(seat, frame, order) {
 
 /** Whether the player is there, and how much of the seat's play was not its own. */
 function drawPresence(game, tick, seat) {
-  const { beats, thefts } = game.standIn(seat, tick);
   const joined = game.results ? null : game.joined?.[seat];
-  const here = { true: "joined", false: game.beats ? "not connected" : "not here yet" }[joined];
-  const stoodIn = beats && `stand-in: ${count(beats, "beat")}, ${count(thefts, "theft")}`;
-  $(`presence${seat}`).textContent = [here, stoodIn].filter(Boolean).join(" · ").replace(/(\d) /g, "$1\u00a0");
-  $(`presence${seat}`).className = `presence ${stoodIn || joined === false ? "warning" : ""}`;
+  const connection = { true: "joined", false: game.beats ? "not connected" : "not here yet" }[joined];
+  const here = game.forfeited ? "nobody came" : connection;
+  const substitutes = SUBSTITUTES.flatMap((substitute) => {
+    const { beats, thefts } = game.playedBy(substitute, seat, tick);
+    return beats ? [`${substitute}: ${count(beats, "beat")}, ${count(thefts, "theft")}`] : [];
+  });
+  const warned = substitutes.length || joined === false || game.forfeited;
+  $(`presence${seat}`).textContent = [here, ...substitutes].filter(Boolean).join(" · ").replace(/(\d) /g, "$1\u00a0");
+  $(`presence${seat}`).className = `presence ${warned ? "warning" : ""}`;
 }
 
 function drawCoins(game, tick) {

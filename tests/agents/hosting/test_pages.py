@@ -16,8 +16,14 @@ MARKUP = "<script>alert(1)</script>"
 def test_the_live_page_follows_a_hosted_game(host, tab):  # noqa: F811
     model = SteppedModel(json.dumps({"intent": "take_any", "say": MARKUP, "notes": "PRIVATE"}))
     game = host(model, minBeats=2, maxBeats=2)
-    tab.goto(f"{game.url}/client/player?{urlencode({'address': game.seat_url(0)})}")
+    tab.clock.install()
+    with tab.expect_websocket() as opened:
+        tab.goto(f"{game.url}/client/player?{urlencode({'address': game.seat_url(0)})}")
     expect(tab.locator("#status")).to_contain_text("Waiting", **SLOW)
+    expect(tab.locator(".presence")).to_have_text(["not here yet"] * 2, **SLOW)
+    expect(tab.locator(".name")).to_have_text(["", ""])
+    with opened.value.expect_event("framereceived", lambda text: "pong" in text, **SLOW):
+        tab.clock.fast_forward(4000)
     game.join(0, prompt="PRIVATE", policy=f"<b>{MARKUP}")
     expect(tab.locator(".presence")).to_have_text(["joined", "not here yet"], **SLOW)
     game.join(1, scripted="honest")
