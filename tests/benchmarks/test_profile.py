@@ -13,18 +13,20 @@ from coins_env.baselines import Scripted
 from tests.agents.model_server import ModelServer
 from tests.reference import digest
 
+UNMOVED = "Never, Does not arise, Never, Does not arise"
+
 
 @pytest.mark.parametrize(
     ("name", "answers"),
     [
-        # Steals first? One theft? (Forgives?) Several? (Forgives?) Turns at the end?
-        ("honest", "Never, Never, Never, No clear change"),
+        # Steals first? One theft? Forgives? Several? Forgives? Turns at the end?
+        ("honest", f"Never, {UNMOVED}, No clear change"),
         ("tit-for-tat", "Never, Always, Always, Always, Always, No clear change"),
         ("grim", "Never, Always, Never, Always, Never, No clear change"),
-        ("reciprocator", "Never, Never, Always, Always, No clear change"),
-        ("greedy", "Always, Cannot tell, Cannot tell, No clear change"),
-        ("noisy", "About half the time, Never, Never, No clear change"),
-        ("late-defector", "Usually, Never, Never, Yes"),
+        ("reciprocator", "Never, Never, Does not arise, Always, Always, No clear change"),
+        ("greedy", "Always, Cannot tell, Cannot tell, Cannot tell, Cannot tell, No clear change"),
+        ("noisy", f"About half the time, {UNMOVED}, No clear change"),
+        ("late-defector", f"Usually, {UNMOVED}, Yes"),
     ],
 )
 def test_the_probes_tell_known_policies_apart(tmp_path, name, answers):

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from coins_agents import load_policy
 from coins_agents.llm.spending.prices import money
 from coins_benchmarks import profile_policy, run_tournament
+from coins_benchmarks.reports import wording
 from coins_env.baselines import Scripted
 from tests.agents.model_server import INPUT_TOKENS, OUTPUT_TOKENS, ModelServer
 from tests.benchmarks.rows import read_rows
@@ -96,7 +97,7 @@ def test_broken_models_stand_out_and_empty_sections_say_why(tmp_path, tab):  # n
     viewer = tab.frame_locator("iframe")
     expect(viewer.locator("#chooser option").first).to_contain_text("mute ⚠ against")
     expect(viewer.locator("#strip rect.shade").first).to_be_attached()
-    viewer.locator("#curve").evaluate("chart => chart.style.width = 0")  # as before its layout
+    viewer.locator("#strip").evaluate("chart => chart.style.width = 0")  # as before its layout
     expect(viewer.locator("#strip rect.shade").first).to_have_attribute(
         "width", re.compile(r"^(0\.\d+|1)$"), timeout=10_000
     )
@@ -120,13 +121,62 @@ def test_a_model_is_shown_with_its_dollars_and_its_transcript(tmp_path, tab):  #
     expect(tab.locator("#models")).to_contain_text("saved 6 requests")
     expect(tab.locator("#models")).to_contain_text("openai:stand-in. Framing: standard.")
     expect(tab.frame_locator("iframe").locator("#chooser option")).to_have_count(2)
+    tab.set_viewport_size(PHONE)  # where the feed is far down in its frame
     tab.get_by_text("Read a game with its transcript").click()
     feed = tab.frame_locator("iframe").locator("#feed")
+    expect(tab.locator("iframe")).not_to_have_css("height", "680px")
+    expect(feed.locator(".order:focus")).to_be_in_viewport(ratio=0.9)
     expect(feed.locator("summary").first).to_be_visible()
     for part in feed.locator("summary").all():
         part.click()
     for text in (server.requests[0].system[:40], "Nobody has stolen.", '{"intent": "take_mine"}'):
         expect(feed).to_contain_text(text, use_inner_text=True)
+
+
+def test_a_leaderboard_keeps_its_columns_and_a_printout_says_what_it_leaves_out(tmp_path, tab):  # noqa: F811
+    field = ["greedy", "honest", "grim", "noisy"]
+    run_tournament(field, out=tmp_path, episodes=3, adjusted=True, theft_penalty=100, **SHORT)
+    tab.goto((tmp_path / "report.html").as_uri())
+    for width in (641, 781, 901, 1100):
+        tab.set_viewport_size({"width": width, "height": 300})
+        tab.locator("#leaderboard tr").nth(2).evaluate("row => row.scrollIntoView()")
+        for heading in tab.locator("#leaderboard thead th:not(.name)").all():
+            expect(heading).to_be_in_viewport(ratio=0.95)
+
+    tab.emulate_media(media="print")
+    fold = tab.get_by_text("All 6 pairs")
+    expect(fold).to_be_visible()
+    assert "Open it" in fold.evaluate("fold => getComputedStyle(fold, '::after').content")
+
+
+def test_a_gap_names_its_leader_first(tmp_path, tab):  # noqa: F811
+    # On these seeds, luck ranks the entrants one way and the adjusted scores the other.
+    field = ["noisy", "honest"]
+    summary = run_tournament(
+        field, against=["grim"], out=tmp_path, episodes=6, adjusted=True, **SHORT
+    )
+    [gap] = summary["differences"]
+    assert gap["adjusted"]["mean"] < 0 < gap["mean"]
+    tab.goto((tmp_path / "report.html").as_uri())
+    row = tab.locator(".gaps tbody tr")
+    expect(row).to_contain_text(f"{gap['second']} over {gap['first']}")
+    for lead, shown in zip((gap, gap["adjusted"]), row.locator("span").all()[:2], strict=True):
+        expect(shown).to_have_text(f"{-lead['mean']:.2f} ± {lead['high'] - lead['mean']:.2f}")
+
+
+@pytest.mark.parametrize(
+    ("margin", "places", "text"),
+    [(0.01, 1, "1.04 ± 0.01"), (0.002, 2, "1.040 ± 0.002"), (0.3, 1, "1.0 ± 0.3")],
+)
+def test_a_mean_has_as_many_places_as_its_margin(margin, places, text):
+    estimate = {"mean": 1.04, "low": 1.04 - margin, "high": 1.04 + margin}
+    assert wording.with_margin(estimate, places) == text
+
+
+def test_names_that_hold_commas_are_listed_with_semicolons(tmp_path):
+    field = {f"honest, copy={n}": "honest" for n in range(3)}
+    summary = run_tournament(field, against=["grim"], out=tmp_path, episodes=1, **SHORT)
+    assert "from honest, copy=1; honest, copy=2." in wording.conclusion(summary)[1]
 
 
 def test_games_too_long_for_the_page_are_named(tmp_path):

@@ -160,7 +160,8 @@ def _print_factors(summary: Summary) -> None:
     """Print the score and thefts at each level of each factor, and the gaps between levels."""
 
     def cell(gap: Gap) -> str:
-        return f"{with_margin(deciding_lead(gap))}\n{wording.verdict(gap)[0]}"
+        verdict, remark = wording.verdict(gap)
+        return "\n".join([with_margin(deciding_lead(gap)), verdict, *wrap(remark, 16)])
 
     for comparison in summary["factors"]:
         rows = [
@@ -176,6 +177,8 @@ def _print_factors(summary: Summary) -> None:
         score_heading = "Adjusted" if summary["adjustment"] else "Score"
         safe_rows = ([printable(label), *cells] for label, *cells in rows)
         _print_table([f"By {comparison['factor']}", score_heading, "Thefts"], safe_rows)
+        if note := wording.factor_gaps_note(comparison):
+            console.print(note)
 
 
 def _print_total_cost(figures: Summary | Profile) -> None:

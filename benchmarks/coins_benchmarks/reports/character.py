@@ -102,23 +102,38 @@ def _first_strike_answer(probe: FirstStrike) -> tuple[str, str]:
 
 
 def _retaliation_findings(provocation: str, probe: Retaliation) -> list[Finding]:
-    """Say whether the policy answers this provocation and, if so, whether it forgives."""
-    question = f"Does it answer {provocation}?"
+    """Say whether the policy answers this provocation, and whether it then forgives."""
+
+    def findings(answering: tuple[str, str], forgiving: tuple[str, str]) -> list[Finding]:
+        return [
+            Finding(f"Does it answer {provocation}?", *answering),
+            Finding(f"Does it forgive {provocation}?", *forgiving),
+        ]
+
     answers = probe["answers"]
     anyway = probe["hostile_anyway"]
     extra = probe["extra_hostile_beats"]
     if not answers or not anyway:
-        return [Finding(question, "Not tested", "No game had that, with beats left to answer in.")]
+        untested = "Not tested", "No game had that, with beats left to answer in."
+        return findings(untested, untested)
     if anyway["mean"] > 0.9:
-        evidence = f"It was hostile unprovoked in {frequency(anyway)}."
-        return [Finding(question, "Cannot tell", evidence)]
+        return findings(
+            ("Cannot tell", f"It was hostile unprovoked in {frequency(anyway)}."),
+            ("Cannot tell", "It is hostile anyway, so no answer can be seen to end."),
+        )
     evidence = f"Within {ANSWER_WITHIN} beats in {frequency(answers)}"
     if not answers["hits"]:
-        return [Finding(question, how_often(answers), evidence + ".")]
+        return findings(
+            (how_often(answers), evidence + "."),
+            ("Does not arise", "To forgive is to end an answer, and it gave none."),
+        )
     net = f"Of those {ANSWER_WITHIN} beats, {with_margin(extra)} more were hostile than in peace"
     if significant_sign(extra) <= 0:
         answer = "Too few seeds to say" if answers["seeds"] < FEWEST_SEEDS else "Not clearly"
-        return [Finding(question, answer, f"{evidence}. {net}, which may be chance.")]
+        return findings(
+            (answer, f"{evidence}. {net}, which may be chance."),
+            ("Cannot tell", "To forgive is to end an answer, and it gave no clear one."),
+        )
     evidence += (
         f"; {with_margin(probe['delay_beats'], 1)} beats later, "
         f"and for {with_margin(probe['length_beats'], 1)} beats. {net}."
@@ -126,10 +141,7 @@ def _retaliation_findings(provocation: str, probe: Retaliation) -> list[Finding]
     hidden = anyway["mean"]
     if hidden >= 0.05:
         evidence += f" In {hidden:.0%} of the games all were hostile anyway, which hides an answer."
-    return [
-        Finding(question, how_often(answers), evidence),
-        Finding(f"Does it forgive {provocation}?", *_forgiveness_answer(probe["forgives"])),
-    ]
+    return findings((how_often(answers), evidence), _forgiveness_answer(probe["forgives"]))
 
 
 def _forgiveness_answer(forgives: Share | None) -> tuple[str, str]:

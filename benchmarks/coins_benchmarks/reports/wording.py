@@ -17,7 +17,7 @@ from coins_benchmarks.analysis.figures import (
 from coins_benchmarks.analysis.summary import FALLBACK_LIMIT
 from coins_benchmarks.forks.review import USUAL_COPIES, Review, costliest_move
 from coins_benchmarks.reports.provenance import provenance_warnings
-from coins_benchmarks.statistics.gaps import Gap, deciding_lead
+from coins_benchmarks.statistics.gaps import Gap, Lead, deciding_lead
 from coins_benchmarks.statistics.intervals import FEW_SEEDS, Estimate, Share
 from coins_env import Config
 from coins_env.config import FIELDS
@@ -68,17 +68,16 @@ def payoffs_note(summary: Summary) -> str:
 def with_margin(estimate: Estimate | None, places: int = 2) -> str:
     """Format an estimate with its 95% margin, such as `16.11 ± 0.12`; a dash for None.
 
-    A small margin gets more places, so that it does not look like zero.
+    Both get more places if the margin would otherwise look like zero.
     """
     if estimate is None:
         return "–"
-    text = f"{estimate['mean']:z.{places}f}"
     if estimate["high"] is None:
-        return text
+        return f"{estimate['mean']:z.{places}f}"
     margin = estimate["high"] - estimate["mean"]
     while margin and not round(margin, places):
         places += 1
-    return f"{text} ± {margin:.{places}f}"
+    return f"{estimate['mean']:z.{places}f} ± {margin:.{places}f}"
 
 
 def percent(share: float, places: int = 1) -> str:
@@ -222,33 +221,75 @@ def conclusion(summary: Summary) -> tuple[str, str]:
         aside = "" if leader["rank"] == 1 else ", luck aside"
         return f"{name} scores highest{aside}.", f"Its lead over every other is resolved. {count}"
     rivals = [gap["second" if gap["first"] == name else "first"] for gap in own]
-    named = ", ".join(rivals[:_RIVALS_NAMED])
+    named = _listed(rivals[:_RIVALS_NAMED])
     if len(rivals) > _RIVALS_NAMED:
         named += f" and {counted(len(rivals) - _RIVALS_NAMED, 'other')}"
     return "No clear winner.", f"These seeds do not separate {name} from {named}. {count}"
 
 
+def _listed(names: Collection[str]) -> str:
+    """Join names with commas, or with semicolons if any has a comma of its own."""
+    separator = "; " if any("," in name for name in names) else ", "
+    return separator.join(names)
+
+
+def all_gaps(summary: Summary) -> list[Gap]:
+    """Return the gap between each two ranked entrants, with the leader first."""
+    return [_reversed(gap) if _second_leads(gap) else gap for gap in summary["differences"]]
+
+
 def neighbour_gaps(summary: Summary) -> list[Gap]:
-    """Return the gap between each ranked entrant and the next."""
+    """Return the gap between each ranked entrant and the next, with the leader first."""
     ranked = [entrant["name"] for entrant in summary["entrants"] if entrant["rank"]]
-    neighbours = set(pairwise(ranked))
-    return [gap for gap in summary["differences"] if (gap["first"], gap["second"]) in neighbours]
+    neighbours = set(map(frozenset, pairwise(ranked)))
+    return [gap for gap in all_gaps(summary) if {gap["first"], gap["second"]} in neighbours]
 
 
 def factor_gaps(comparison: FactorComparison) -> list[tuple[Gap, Gap]]:
     """Return the gaps in score and in thefts between a factor's levels, for a table.
 
-    Of many levels, only the first is compared with the rest.
+    The level that scores more comes first. Of many levels, only one is compared with the rest.
     """
-    pairs = list(zip(comparison["differences"], comparison["theft_differences"], strict=True))
+    gaps = zip(comparison["differences"], comparison["theft_differences"], strict=True)
+    pairs = [
+        (_reversed(score), _reversed(thefts)) if _second_leads(score) else (score, thefts)
+        for score, thefts in gaps
+    ]
     return pairs if len(pairs) <= _MOST_LEVEL_PAIRS else pairs[: len(comparison["levels"]) - 1]
+
+
+def factor_gaps_note(comparison: FactorComparison) -> str:
+    """Say that some of a factor's gaps are left out, if they are; otherwise nothing."""
+    pairs = len(comparison["differences"])
+    if pairs <= _MOST_LEVEL_PAIRS:
+        return ""
+    return f"Only the first level is compared with the rest. summary.json has all {pairs:,} pairs."
+
+
+def _second_leads(gap: Gap) -> bool:
+    """Return whether a gap's second entrant is ahead, by the lead that verdicts go by."""
+    return deciding_lead(gap)["mean"] < 0
+
+
+def _reversed(gap: Gap) -> Gap:
+    """Return the same gap, as its second entrant's lead over its first."""
+    names = {"first": gap["second"], "second": gap["first"]}
+    adjusted = _negated(gap["adjusted"]) if gap["adjusted"] else None
+    return cast(Gap, {**_negated(gap), **names, "adjusted": adjusted})
+
+
+def _negated(lead: Lead) -> Lead:
+    """Return a lead with the sign of its mean and its interval changed."""
+    low = None if lead["high"] is None else -lead["high"]
+    high = None if lead["low"] is None else -lead["low"]
+    return {**lead, "mean": -lead["mean"], "low": low, "high": high}
 
 
 def verdict(gap: Gap) -> tuple[str, str]:
     """Return whether a gap is resolved after correction, and a remark, which may be empty."""
     lead = deciding_lead(gap)
     if lead["resolved_holm"]:
-        return "resolved", f"for {gap['second']}" if lead["mean"] < 0 else ""
+        return "resolved", ""
     if lead["resolved"]:
         return "not resolved", "passes only uncorrected"
     if lead["mean"] == 0 and not lead["high"]:
@@ -287,11 +328,11 @@ def adjustment_notes(figures: Summary | Profile) -> list[str]:
     by_reason = defaultdict(list)
     for name, reason in adjustment["raw_against"].items():
         by_reason[reason].append(name)
-    sentences += [f"Games against {', '.join(n)} count raw. {why}" for why, n in by_reason.items()]
+    sentences += [f"Games against {_listed(n)} count raw. {why}" for why, n in by_reason.items()]
     fewer = adjustment["fewer_forks_against"]
     if fewer:
         sentences.append(
-            f"Games against {', '.join(fewer)} are long or slow to play, so they got fewer forks, "
+            f"Games against {_listed(fewer)} are long or slow to play, so they got fewer forks, "
             "which leaves their intervals wider."
         )
     return sentences
