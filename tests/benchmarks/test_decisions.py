@@ -196,6 +196,36 @@ def test_an_option_that_goes_with_a_model_is_a_column_but_no_comparison():
     assert decisions("t").groupby("model").max_tokens.first().to_dict() == {"a": 9, "b": 500}
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [("sheriff", 0), ("neighbour", 1)],
+        [("sheriff", 0), ("sheriff", 1), ("neighbour", 2)],
+    ],
+)
+def test_a_factor_is_not_compared_where_another_changes_with_it(cells):
+    field = {str(t): Model().prompt(text, temperature=t) for text, t in cells}
+    assert study(field, against=["honest"], episodes=1)["factors"] == []
+
+
+def test_prompts_whose_files_have_one_name_are_told_apart():
+    for folder in ("kind", "harsh"):
+        Path(folder).mkdir()
+        Path(folder, "p.txt").write_text(f"Be {folder}.")
+    field = {folder: Model().prompt(f"{folder}/p.txt") for folder in ("kind", "harsh")}
+    (factor,) = study(field, against=["honest"], episodes=1)["factors"]
+    levels = {each["entrants"][0]: each["level"] for each in factor["levels"]}
+    assert decisions("t").groupby("entrant").prompt.first().to_dict() == levels
+    assert len(levels) == 2 and all(level.startswith("p-") for level in levels.values())
+
+
+def test_a_long_name_still_shows_each_level():
+    lists = 'model = ["openai:small"]\nframing = ["standard"]\ntemperature = [0.5]\ntalk = [true]'
+    with ModelServer() as server:
+        summary = study_file(server, lists)
+    assert list(summary["models"]) == ["sheriff-neutral on small, standard, 0.5, talk=true"]
+
+
 def test_levels_are_compared_only_where_they_are_matched():
     cells = {"a0": ("sheriff", 0), "a1": ("sheriff", 1), "b0": ("neighbour", 0)}
     field = {name: Model().prompt(text, temperature=t) for name, (text, t) in cells.items()}

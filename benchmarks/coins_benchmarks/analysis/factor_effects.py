@@ -12,7 +12,7 @@ from coins_benchmarks.analysis.conduct import (
     mean_by_seed,
     scores_by_seed,
 )
-from coins_benchmarks.analysis.factors import Level, factor_levels
+from coins_benchmarks.analysis.factors import MAIN_FACTORS, Level, factor_levels
 from coins_benchmarks.analysis.figures import FactorComparison, LevelFigures
 from coins_benchmarks.statistics import intervals
 from coins_benchmarks.statistics.gaps import paired_gaps
@@ -28,16 +28,13 @@ def compare_factors(
 ) -> list[FactorComparison]:
     """Compare the levels of each factor that is crossed with the others.
 
-    Flagged entrants are left out. So is a factor that splits the entrants just as an earlier one
-    does, since the two cannot be told apart.
+    Flagged entrants are left out. So is a factor that never changes alone.
     """
-    factors: dict[str, Levels] = {}
-    for factor, levels in _all_levels(plan, flagged).items():
-        is_new = not any(
-            _determines(levels, e) and _determines(e, levels) for e in factors.values()
-        )
-        if len(set(levels.values())) > 1 and is_new:
-            factors[factor] = levels
+    factors = {
+        factor: levels
+        for factor, levels in _all_levels(plan, flagged).items()
+        if len(set(levels.values())) > 1
+    }
     matched = {factor: _matched_entrants(factor, factors) for factor in factors}
     return [
         _compare_levels(plan, table, factor, by_level, adjusted)
@@ -76,9 +73,16 @@ def _determines(first: Levels, second: Levels) -> bool:
 
 
 def _matched_entrants(factor: str, factors: Mapping[str, Levels]) -> dict[str, list[str]]:
-    """Return the entrants at each level that have a match, in all else, at every other level."""
+    """Return the entrants at each level that have a match, in all else, at every other level.
+
+    An option that is fixed for each model counts as a part of that model.
+    """
     own = factors[factor]
-    others = [levels for levels in factors.values() if not _determines(own, levels)]
+    parts = [factor]
+    if factor == "model":
+        options = factors.keys() - {*MAIN_FACTORS, "talk"}
+        parts += [option for option in options if _determines(own, factors[option])]
+    others = [levels for other, levels in factors.items() if other not in parts]
     cells: dict[tuple[Level, ...], dict[Level, str]] = defaultdict(dict)
     for name, level in own.items():
         cells[tuple(levels[name] for levels in others)].setdefault(level, name)

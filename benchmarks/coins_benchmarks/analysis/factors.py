@@ -4,10 +4,12 @@ import json
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from coins_agents.llm.spending.store import digest
 from coins_benchmarks.storage.manifest import StoredPlayer
 
 Level: TypeAlias = str | int | float | bool | None
-_ALWAYS = ("prompt", "model", "framing")
+MAIN_FACTORS = ("prompt", "model", "framing")
+_TEXT_FACTS = {"prompt": "strategy", "framing": "framing_file"}  # what a level's name stands for
 
 
 def factor_levels(players: Mapping[str, StoredPlayer]) -> dict[str, dict[str, Level]]:
@@ -31,10 +33,23 @@ def factor_levels(players: Mapping[str, StoredPlayer]) -> dict[str, dict[str, Le
     known = {
         name: {**each.facts, **settings[name], **each.factors} for name, each in models.items()
     }
-    return {
+    levels = {
         factor: {name: _as_level(own.get(factor)) for name, own in known.items()}
-        for factor in dict.fromkeys([*_ALWAYS, *listed, *differing])
+        for factor in dict.fromkeys([*MAIN_FACTORS, *listed, *differing])
     }
+    for factor, fact in _TEXT_FACTS.items():
+        texts = {name: player.facts.get(fact) for name, player in models.items()}
+        levels[factor] = _told_apart(levels[factor], texts)
+    return levels
+
+
+def _told_apart(levels: Mapping[str, Level], texts: Mapping[str, object]) -> dict[str, Level]:
+    """Return the levels, with a hash of the text after any name that several texts share."""
+    told_apart = dict(levels)
+    for name, level in levels.items():
+        if level and any(levels[other] == level and texts[other] != texts[name] for other in texts):
+            told_apart[name] = f"{level}-{digest(texts[name])[:6]}"
+    return told_apart
 
 
 def recorded_settings(player: StoredPlayer) -> dict[str, Any]:

@@ -202,11 +202,23 @@ def _with_levels(
         labels["model"] = model.name or model.model.partition(":")[2].strip()
         if model.name:
             levels["model"] = model.name
-    pattern += "".join(f", {each}={{{each}}}" for each in chosen if f"{{{each}}}" not in pattern)
     name = re.sub(r"\{(\w+)\}", lambda place: labels.get(place[1], place[0]), pattern)
-    if chosen and len(name) > NAME_LIMIT:
-        name = f"{name[: NAME_LIMIT - 7]}…{digest(name)[:6]}"
+    if chosen:
+        unnamed = {option: labels[option] for option in chosen if f"{{{option}}}" not in pattern}
+        name = _name_with(name, unnamed)
     return replace(entrant, name=name, factors={**entrant.factors, **levels})
+
+
+def _name_with(name: str, labels: Mapping[str, str]) -> str:
+    """Return a name followed by each option's label, in the fullest form within NAME_LIMIT."""
+    full = [f"{option}={label}" for option, label in labels.items()]
+    short = [
+        f"{option}={label}" if label in ("true", "false") else label
+        for option, label in labels.items()
+    ]
+    full_name, short_name = (", ".join([name, *parts]) for parts in (full, short))
+    cut_name = f"{short_name[: NAME_LIMIT - 7]}…{digest(full_name)[:6]}"
+    return next(each for each in (full_name, short_name, cut_name) if len(each) <= NAME_LIMIT)
 
 
 def _label(level: object) -> str:
