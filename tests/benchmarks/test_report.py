@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from coins_agents import load_policy
 from coins_agents.llm.spending.prices import money
 from coins_benchmarks import profile_policy, run_tournament
+from coins_benchmarks.cli.tables import show_tournament
 from coins_benchmarks.reports import wording
 from coins_env.baselines import Scripted
 from tests.agents.model_server import INPUT_TOKENS, OUTPUT_TOKENS, ModelServer
@@ -149,7 +150,7 @@ def test_a_leaderboard_keeps_its_columns_and_a_printout_says_what_it_leaves_out(
     assert "Open it" in fold.evaluate("fold => getComputedStyle(fold, '::after').content")
 
 
-def test_a_gap_names_its_leader_first(tmp_path, tab):  # noqa: F811
+def test_a_gap_names_its_leader_first(tmp_path, tab, capsys):  # noqa: F811
     # On these seeds, luck ranks the entrants one way and the adjusted scores the other.
     field = ["noisy", "honest"]
     summary = run_tournament(
@@ -162,6 +163,8 @@ def test_a_gap_names_its_leader_first(tmp_path, tab):  # noqa: F811
     expect(row).to_contain_text(f"{gap['second']} over {gap['first']}")
     for lead, shown in zip((gap, gap["adjusted"]), row.locator("span").all()[:2], strict=True):
         expect(shown).to_have_text(f"{-lead['mean']:.2f} ± {lead['high'] - lead['mean']:.2f}")
+    show_tournament(summary)
+    assert f"{gap['second']} − {gap['first']}" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -197,6 +200,13 @@ def test_the_character_sheet(tmp_path, tab):  # noqa: F811
     expect(tab.locator("#partners tr")).to_have_count(13)
     assert len(set(tab.locator("dt").all_text_contents())) == 6
     assert illegible_anywhere(tab) == []
+
+
+def test_a_profile_says_why_it_cannot_tell_forgiveness(tmp_path, tab):  # noqa: F811
+    profile_policy("greedy", out=tmp_path, episodes=10)
+    tab.goto((tmp_path / "profile.html").as_uri())
+    forgiving = tab.locator("dl div", has_text="Does it forgive")
+    expect(forgiving).to_contain_text(["It is hostile anyway"] * 2)
 
 
 def test_a_model_that_never_decided_is_given_no_character(tmp_path, tab):  # noqa: F811

@@ -53,7 +53,8 @@ class Feed {
 
   showNotes(wanted) {
     const following = this.#following;
-    const place = [...this.#list.children].find((item) => item.offsetTop + item.offsetHeight > this.#list.scrollTop);
+    const top = this.#list.scrollTop + FADED_PIXELS; // a sliver of a line is not the reader's place
+    const place = [...this.#list.children].find((item) => item.offsetTop + item.offsetHeight > top);
     const above = place ? place.offsetTop - this.#list.scrollTop : 0;
     this.#list.classList.toggle("with-notes", wanted);
     if (following) this.#follow();
