@@ -20,6 +20,7 @@ from coins_agents.learned.archive import LIMIT
 from coins_env import BatchEnv, CoinsError, Config, Orders, Policy, parallel_env
 from coins_training import CoinsVecEnv, export
 from coins_training.evaluation import baseline_mean, evaluate
+from coins_training.games import Coins
 from tests.agents.networks import random_gru
 
 CHAMPION = Path(learned.__file__).with_name("champion.npz")
@@ -308,11 +309,11 @@ def test_the_shipped_agents_are_small_and_need_no_torch():
 
 
 def test_the_champion_outscores_the_scripts():
-    assert baseline_mean(evaluate(load_policy("champion"), Config(), 4000)) >= 13.5
+    assert baseline_mean(evaluate(load_policy("champion"), Coins(Config()), 4000)) >= 13.5
 
 
 def test_the_diplomat_cooperates_and_cannot_be_milked():
-    results = evaluate(load_policy("diplomat"), Config(), 4000)
+    results = evaluate(load_policy("diplomat"), Coins(Config()), 4000)
     assert results["self"]["score"] >= 15.5
     assert results["greedy"]["score"] >= -2
     assert results["greedy"]["their_score"] <= 8

@@ -54,6 +54,20 @@ PAIR = RECIPE.format(
     keys='network = "gru"\ngru_size = 3\nminibatch = 32\nalignment = 0.1\nsampled = true',
     opponents='self = 4\nleague = 2\n[partner]\nnetwork = "py:released_networks:Elman"',
 )
+CLASSIC = """
+game = "classic"
+network = "gru"
+steps = 768
+envs = 8
+rollout = 8
+minibatch = 32
+hidden = [4]
+gru_size = 3
+alignment = 0.1
+evaluation_seeds = 2
+sampled = true
+opponents = ["self", "league", "tit-for-tat"]
+"""
 
 
 def coins(*arguments):
@@ -167,6 +181,7 @@ def main(target, names):
         "killed-dqn": lambda: killed_run(DQN, checkpoints=7),
         "killed-native": lambda: killed_run(NATIVE, checkpoints=9),
         "killed-pair": lambda: killed_run(PAIR, checkpoints=9),
+        "killed-classic": lambda: killed_run(CLASSIC, checkpoints=9),
         "tournament": tournament,
         "half-paid": half_paid,
         "profile": profile,

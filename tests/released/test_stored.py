@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from coins_agents import load_policy, play
+from coins_agents import load_classic_policy, load_policy, play
 from coins_agents.llm import tally
 from coins_benchmarks import tournament_replay
-from coins_env import CoinsError, read_replay, verify_replay
+from coins_env import CoinsError, classic, read_replay, verify_replay
 from coins_training import load_run
 from tests.agents.model_server import ModelServer
 from tests.released import scenes
@@ -109,7 +109,14 @@ def test_a_finished_run_is_resumed_or_repeated_to_the_same_end(unpack, coins, fl
 
 @pytest.mark.parametrize(
     "name",
-    ["killed-ppo", "killed-dqn", "0.2.0/killed-ppo", "0.2.0/killed-native", "0.3.0/killed-pair"],
+    [
+        "killed-ppo",
+        "killed-dqn",
+        "0.2.0/killed-ppo",
+        "0.2.0/killed-native",
+        "0.3.0/killed-pair",
+        "0.3.0/killed-classic",
+    ],
 )
 def test_a_killed_run_ends_as_the_unbroken_one_did(unpack, coins, name):
     expected = unpack(name)
@@ -131,6 +138,14 @@ def test_the_weights_of_a_gru_and_of_a_users_module_play_the_same_games(unpack):
     Path("out/results.json").write_text(json.dumps(expected["results"]))
     pair = load_run("out")
     assert [scenes.games_of(pair.policy), scenes.games_of(pair.partner)] == expected["games"]
+
+
+def test_classic_weights_play_as_they_were_evaluated(unpack):
+    results = unpack("0.3.0/killed-classic")["results"]
+    policy = load_classic_policy("sampled:unbroken.npz")
+    seeds = int(results["first_seed"]) + np.arange(results["seeds"])
+    score = classic.play_many(policy, policy, seeds).reward_per_step.mean()
+    assert score == pytest.approx(results["results"]["self-sampled"]["score"])
 
 
 def test_a_finished_tournament_gives_its_replays_as_it_is(unpack):

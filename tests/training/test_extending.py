@@ -20,6 +20,7 @@ from coins_benchmarks import run_tournament
 from coins_env import OBSERVATION_FIELDS, CoinsError, Config, Intent, Observer, observing
 from coins_training import load_run, train
 from coins_training.evaluation import match
+from coins_training.games import game_of
 from coins_training.native import PPO, AdvantageAlignment, as_policy
 from tests.training import users_code
 from tests.training.users_code import LSTM, Anchored, TwoTowers
@@ -74,7 +75,7 @@ def test_keys_may_be_python_objects():
         tiny(**keys, opponents=[rival, "self"], callback=stop)
     with pytest.raises(CoinsError, match="was passed to this run from Python"):
         train(out="run", resume=True)
-    assert tiny(**keys, opponents=[rival, "self"], resume=True).recipe.game == config
+    assert tiny(**keys, opponents=[rival, "self"], resume=True).recipe.coins_config == config
 
 
 @pytest.mark.parametrize("network", ["mlp", "gru", LSTM])
@@ -230,7 +231,7 @@ def test_two_learners_are_saved_evaluated_and_logged_apart(coins):
     partner = load_policy("sampled:run/partner.npz")
     assert (partner.identity, partner.name) == (run.partner.identity, "run-partner-sampled")
     assert (len(run.policy.biases[0]), len(partner.biases[0])) == (8, 5)
-    assert run.partner_results["partner"] == match(partner, run.policy, run.recipe.game, 3)
+    assert run.partner_results["partner"] == match(partner, run.policy, game_of(run.recipe), 3)
     assert run.results["partner"]["their_score"] == run.partner_results["partner"]["score"]
     logged = EventAccumulator("run/tensorboard").Reload().Scalars("partner/score/training")
     scores = [point["training_score"] for point in run.partner_curve]

@@ -11,6 +11,7 @@ from coins_env import Config
 from coins_training import train
 from coins_training.evaluation import baseline_mean, evaluate
 from coins_training.factory import new_trainer
+from coins_training.games import Coins
 from coins_training.loading import LoadedRecipe
 from coins_training.native import PPO, stock_gradient
 from coins_training.native.adam import FusedAdam
@@ -29,7 +30,7 @@ def trainer_of(**keys):
 def test_gae_is_a_discounted_sum_of_td_errors_within_a_game():
     (rollout,) = trainer_of(gamma=0.9, gae_lambda=0.7, config=SHORT_GAMES).rollouts()
     assert rollout.dones.any()
-    assert torch.equal(rollout.values[1:], rollout.next_values[:-1])
+    assert torch.equal(rollout.values[1:] * ~rollout.dones[:-1], rollout.next_values[:-1])
     expected = torch.zeros(10, 6)
     for time, seat in np.ndindex(10, 6):
         for k in range(time, 10):
@@ -89,6 +90,14 @@ def test_minibatches_hold_each_sample_once_and_replay_the_rollout(network, shuff
         torch.testing.assert_close(now.values, batch.values)
         numbers += batch.advantages.tolist()
     assert sorted(numbers) == list(range(60))
+
+
+def test_the_plain_network_takes_a_whole_rollout():
+    trainer = trainer_of()
+    (rollout,) = trainer.rollouts()
+    logits, values = trainer.actors[0].network(rollout.observations)
+    chosen = logits.log_softmax(dim=-1).gather(-1, rollout.actions[..., None])[..., 0]
+    torch.testing.assert_close((chosen, values), (rollout.log_probs, rollout.values))
 
 
 def test_a_recurrent_state_starts_from_zeros_in_each_game():
@@ -201,7 +210,7 @@ def test_the_example_rewards():
 
 
 def test_the_shipped_aligned_cooperates_and_defends_itself():
-    results = evaluate(load_policy("aligned"), Config(), 1000, ["self-sampled", "greedy"])
+    results = evaluate(load_policy("aligned"), Coins(Config()), 1000, ["self-sampled", "greedy"])
     assert load_policy("aligned").identity == load_policy("sampled:aligned").identity
     assert results["self-sampled"]["score"] >= 15
     assert results["greedy"]["their_score"] <= 6

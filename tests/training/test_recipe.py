@@ -18,7 +18,7 @@ def read(tmp_path):
 
 def test_keys_left_out_take_the_algorithms_defaults(read):
     recipe = read(CLEAN)
-    assert recipe.game == Config("harsh", coin_cap=5)
+    assert recipe.coins_config == Config("harsh", coin_cap=5)
     assert recipe.learning_rate == [0.001, 0.001]
     assert recipe.rollout == DQNRecipe().rollout != read("seed = 0").rollout
 

@@ -17,9 +17,10 @@ from coins_env.support.files import locked
 from coins_training import best_response, run
 from coins_training.evaluation import FIRST_SEED, evaluate, match
 from coins_training.factory import new_trainer
+from coins_training.games import Coins
 from coins_training.loading import LoadedRecipe
 from coins_training.recipe import make_recipe, read_recipe
-from coins_training.seats import Seats
+from coins_training.seats import CoinsSeats
 from coins_training.trainer import Trainer
 
 TINY = {"steps": 768, "envs": 8, "rollout": 8, "hidden": [8], "evaluation_seeds": 4, "stages": 3}
@@ -73,7 +74,10 @@ def test_a_run_leaves_its_recipe_weights_results_and_curves(train, monkeypatch):
     second = play_many(greedy, policy, seeds=seeds, variant="harsh").scores[:, 1]
     assert summary["results"]["greedy"]["score"] == np.mean([first, second])
     assert f"baselines: {summary['baseline_mean']:.2f}" in done.out
-    assert evaluate(load_policy("learned:run/model.zip"), Config("harsh"), 4) == summary["results"]
+    assert (
+        evaluate(load_policy("learned:run/model.zip"), Coins(Config("harsh")), 4)
+        == summary["results"]
+    )
 
     logged = EventAccumulator("run/tensorboard").Reload()
     assert [event.step for event in logged.Scalars("score/greedy")] == [256, 512, 768]
@@ -201,7 +205,7 @@ def test_a_run_does_not_go_on_with_what_has_changed(tmp_path, monkeypatch, key, 
 
 def test_the_games_under_way_show_whether_an_opponent_is_the_same():
     """This is all there is to go by in a version 1 checkpoint."""
-    seats = Seats(16, "champion", Config())
+    seats = CoinsSeats(16, "champion", Config())
     seats.seed(0), seats.reset()
     for _ in range(15):
         seats.start_again(seats.play_beat(np.ones(16, int)).dones)
@@ -281,7 +285,7 @@ def test_each_algorithm_learns_to_rob_an_honest_cog(algorithm):
     trainer = new_trainer(LoadedRecipe.load(make_recipe(keys)))
     while not trainer.finished:
         trainer.learn_round()
-    results = evaluate(trainer.policies()[0], Config(), 100, ["honest"])
+    results = evaluate(trainer.policies()[0], Coins(Config()), 100, ["honest"])
     assert results["honest"]["score"] > 21  # honest play gets 16
 
 
@@ -297,7 +301,9 @@ def test_best_response_is_quiet_and_leaves_torch_as_it_was(tmp_path, monkeypatch
     finally:
         torch.set_num_threads(threads)
         torch.set_float32_matmul_precision("highest")
-    ours, plain = (match(policy, honest, config, 100)["score"] for policy in (response, honest))
+    ours, plain = (
+        match(policy, honest, Coins(config), 100)["score"] for policy in (response, honest)
+    )
     assert ours > plain + 3
     assert torch.equal(torch.get_rng_state(), stream)
     assert (capfd.readouterr(), contents(".")) == (("", ""), {})

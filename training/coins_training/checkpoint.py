@@ -21,6 +21,7 @@ from coins_training.curves import Curve
 from coins_training.loading import changed_error, check_unchanged
 from coins_training.native.policy import policy_from_arrays
 from coins_training.recipe import Recipe, make_recipe
+from coins_training.seats import CoinsSeats
 from coins_training.trainer import Trainer
 
 FORMAT = f"coins.checkpoint.v3, observation {OBSERVATION_VERSION}"
@@ -77,9 +78,10 @@ def restore(trainer: Trainer, state: dict[str, Any]) -> list[Curve]:
     seats.restore(*_convert(state["games"], torch.Tensor, torch.Tensor.numpy))
     league = _convert(state["league"], torch.Tensor, torch.Tensor.numpy)
     for number, (arrays, sampled) in league.items():
-        member = policy_from_arrays(arrays, trainer.loaded.code, "league")
+        member = policy_from_arrays(arrays, trainer.game, trainer.loaded.code, "league")
         seats.pool.admit(number, member.with_sampling(sampled))
     if "identities" not in state:  # version 1 had none, but its games show how a file played
+        assert isinstance(seats, CoinsSeats)
         for number, spec in enumerate(seats.pool.named):
             if parse_spec(spec).file and not seats.would_play_as_it_did(number):
                 raise changed_error(spec)

@@ -83,7 +83,8 @@ def _show(finished: "Run | Sweep") -> None:
     display.show_run(finished)
     console.print(printable(f"Curves: {out / run.CURVES}"))
     learners = finished.recipe.learners
-    if any(is_code(getattr(learner, "network", "")) for learner in learners):
+    own_network = any(is_code(getattr(learner, "network", "")) for learner in learners)
+    if own_network or finished.recipe.game == "classic":
         console.print(printable(f"Try it: coins_training.load_run({str(out)!r}).policy"))
         return
     specs = [

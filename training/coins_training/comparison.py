@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from pathlib import Path
-from typing import TypeAlias, TypedDict
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,13 +13,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from scipy.special import stdtrit
 
-from coins_env import Policy
-from coins_env.baselines import BASELINES
 from coins_env.support.arrays import Flags
 from coins_env.support.files import replacing
 from coins_training import run
 from coins_training.curves import Curve
-from coins_training.evaluation import PARTNER, SELF, SELF_SAMPLED, Results, match
+from coins_training.evaluation import PARTNER, SELF, SELF_SAMPLED, Results, baselines_in, match
+from coins_training.games import game_of
 from coins_training.recipe import Recipe
 
 FACTS = ("score", "their_score", "thefts", "their_thefts")
@@ -28,7 +27,8 @@ LABELLED_AGENTS = 40  # a larger cross-play picture labels methods, and not each
 PANELS = {
     "baselines": "against the baselines (mean)",
     "greedy": "against greedy",
-    SELF: "against itself, best intent",
+    "always-defect": "against always-defect",
+    SELF: "against itself, best action",
     SELF_SAMPLED: "against itself, sampled",
     PARTNER: "against the other learner",
 }
@@ -42,7 +42,7 @@ class TrainedAgent:
     seed: int  # the run's
     file: str  # of its weights, within the sweep's folder
     recipe: Recipe
-    policy: Policy
+    policy: Any
     results: Results
     curve: Curve
 
@@ -117,7 +117,7 @@ def compare(agents: Sequence[TrainedAgent]) -> Comparison:
 
 
 def _scores(results: Sequence[Results]) -> Scores:
-    groups = {name: [name] for name in results[0]} | {"baselines": list(BASELINES)}
+    groups = {name: [name] for name in results[0]} | {"baselines": baselines_in(results[0])}
     return {
         group: {
             fact: _spread([float(np.mean([each[n][fact] for n in names])) for each in results])
@@ -140,9 +140,10 @@ def _cross_play(agents: Sequence[TrainedAgent]) -> CrossPlay:
     """Play every agent against every other and itself, each as its recipe says."""
     pairs = list(combinations_with_replacement(range(len(agents)), 2))
     seeds = min(CROSS_PLAY_SEEDS // len(pairs), *(each.recipe.evaluation_seeds for each in agents))
+    game = game_of(agents[0].recipe)
     scores = np.empty((len(agents), len(agents)))
     for one, other in pairs:
-        facts = match(agents[one].policy, agents[other].policy, agents[0].recipe.game, seeds)
+        facts = match(agents[one].policy, agents[other].policy, game, seeds)
         scores[one, other] = facts["score"]
         scores[other, one] = facts["their_score"]
 
@@ -174,14 +175,14 @@ def _cross_play(agents: Sequence[TrainedAgent]) -> CrossPlay:
     )
 
 
-def draw_curves(curves: Mapping[str, list[Stage]], path: Path) -> None:
+def draw_curves(curves: Mapping[str, list[Stage]], unit: str, path: Path) -> None:
     """Write a picture of each method's mean score and thefts over training."""
     evaluated = {name for curve in curves.values() for name in curve[0]["scores"]}
     panels = [name for name in PANELS if name in evaluated]
     figure = Figure(figsize=(3 * len(panels), 5.8), layout="constrained")
     grid = figure.subplots(2, len(panels), sharex=True, sharey="row")
     for row, fact in zip(grid, ("score", "thefts"), strict=True):
-        row[0].set_ylabel(f"{fact} per game")
+        row[0].set_ylabel(f"{fact} per {unit}")
         for axes, opponent in zip(row, panels, strict=True):
             for number, curve in enumerate(curves.values()):
                 if opponent in curve[0]["scores"]:
@@ -206,7 +207,7 @@ def _draw_band(axes: Axes, curve: list[Stage], opponent: str, fact: str, colour:
     axes.fill_between(steps, low, high, color=colour, alpha=0.2, linewidth=0)
 
 
-def draw_cross_play(cross_play: CrossPlay, path: Path) -> None:
+def draw_cross_play(cross_play: CrossPlay, decimals: int, path: Path) -> None:
     """Write a picture of the cross-play matrix, with lines between the methods."""
     scores = np.array(cross_play["scores"])
     count = len(scores)
@@ -221,7 +222,7 @@ def draw_cross_play(cross_play: CrossPlay, path: Path) -> None:
     figure = Figure(figsize=(side + 1, side), layout="constrained")
     axes = figure.subplots()
     least = min(scores.min(), 0)  # from zero, so that small differences look small
-    most = max(scores.max(), 1)
+    most = max(scores.max(), 10 ** (1 - decimals))
     image = axes.imshow(scores, vmin=least, vmax=most)
     axes.set_xticks(ticks, map(_plain, labels), rotation=90, size=8)
     axes.set_yticks(ticks, map(_plain, labels), size=8)
@@ -233,7 +234,9 @@ def draw_cross_play(cross_play: CrossPlay, path: Path) -> None:
     if count <= 12:
         for (row, column), score in np.ndenumerate(scores):
             ink = "black" if score - least > 0.6 * (most - least) else "white"
-            axes.text(column, row, f"{score:.1f}", ha="center", va="center", color=ink, size=8)
+            axes.text(
+                column, row, f"{score:.{decimals}f}", ha="center", va="center", color=ink, size=8
+            )
     with replacing(path) as draft:
         figure.savefig(draft, dpi=110)
 

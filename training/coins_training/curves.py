@@ -61,12 +61,12 @@ class TensorBoard:
             RecordWriter(file).write(event.SerializeToString())
 
 
-def draw(curves: Sequence[Curve], path: Path) -> None:
+def draw(curves: Sequence[Curve], unit: str, path: Path) -> None:
     """Write a picture with a row of scores and thefts for each learner."""
     figure = Figure(figsize=(11, 1 + 3.2 * len(curves)), layout="constrained")
     rows = figure.subplots(len(curves), 2, sharex=True, sharey="col", squeeze=False)
     for (scores, thefts), curve, name in zip(rows, curves, LEARNER_NAMES, strict=False):
-        _draw_learner(curve, scores, thefts)
+        _draw_learner(curve, unit, scores, thefts)
         if len(curves) > 1:
             scores.set_ylabel(name)
     for axes in rows[-1]:
@@ -77,13 +77,13 @@ def draw(curves: Sequence[Curve], path: Path) -> None:
         figure.savefig(draft, dpi=110)
 
 
-def _draw_learner(curve: Curve, scores: Axes, thefts: Axes) -> None:
+def _draw_learner(curve: Curve, unit: str, scores: Axes, thefts: Axes) -> None:
     steps = [point["steps"] for point in curve]
     for axes, fact in ((scores, "score"), (thefts, "thefts")):
         for name in curve[0]["results"]:
             values = [point["results"][name][fact] for point in curve]
             axes.plot(steps, values, marker=".", linewidth=1, label=f"against {name}")
-        axes.set_title(f"{fact.capitalize()} per game")
+        axes.set_title(f"{fact.capitalize()} per {unit}")
         axes.xaxis.set_major_formatter(EngFormatter())
         axes.locator_params("x", nbins=5)
         axes.grid(alpha=0.3)

@@ -7,6 +7,7 @@ from coins_env.support.terminal import console
 from coins_env.support.text import printable
 from coins_training.comparison import FACTS, CrossPlay, Spread
 from coins_training.evaluation import Results, baseline_mean
+from coins_training.games import game_of
 from coins_training.recipe import Recipe
 from coins_training.run import Run
 from coins_training.sweep import Sweep
@@ -17,57 +18,62 @@ PRINTED_AGENTS = 10  # a larger cross-play matrix is printed by method only
 def show_run(run: Run) -> None:
     """Print each learner's last evaluation."""
     if run.partner_results:
-        _show_results("The first learner, per game", run.results, run.recipe)
-        _show_results("Its partner, per game", run.partner_results, run.recipe.learners[1])
+        _show_results("The first learner, per", run.results, run.recipe)
+        _show_results("Its partner, per", run.partner_results, run.recipe.learners[1])
     else:
-        _show_results("Per game", run.results, run.recipe)
+        _show_results("Per", run.results, run.recipe)
 
 
 def show_sweep(sweep: Sweep) -> None:
     """Print each method's scores, and then the cross-play tables."""
+    game = game_of(next(iter(sweep.runs.values())).recipe)
     for name, scores in sweep.scores.items():
         table = _table("Against", "Score", "Their score", "Thefts", "Their thefts")
+        table.padding = 0  # three decimals must fit in 80 columns
         for opponent, facts in scores.items():
-            table.add_row(opponent, *(_with_interval(facts[fact]) for fact in FACTS))
+            table.add_row(opponent, *(_with_interval(facts[fact], game.decimals) for fact in FACTS))
         seeds = len(scores["baselines"]["score"]["values"])
-        heading = f"{name}, per game: the mean of {seeds} training seeds ± its 95% interval"
+        heading = f"{name}, per {game.unit}: the mean of {seeds} training seeds ± its 95% interval"
         console.print(printable(f"{heading if seeds > 1 else name}:"), table)
     if len(sweep.policies) <= PRINTED_AGENTS:
-        _show_agents(sweep.cross_play)
-    _show_methods(sweep.cross_play)
+        _show_agents(sweep.cross_play, game.decimals - 1)
+    _show_methods(sweep.cross_play, game.decimals - 1)
 
 
 def _show_results(title: str, results: Results, recipe: Recipe) -> None:
+    game = game_of(recipe)
     table = _table("Against", "Score", "± s.e.", "Their score", "Thefts", "Their thefts")
     for name, facts in results.items():
-        table.add_row(name, *(f"{value:.2f}" for value in facts.values()))
-    heading = f"{title}, on {recipe.evaluation_seeds:,} unseen seeds from both seats"
+        table.add_row(name, *(f"{value:.{game.decimals}f}" for value in facts.values()))
+    heading = f"{title} {game.unit}, on {recipe.evaluation_seeds:,} unseen seeds from both seats"
     if recipe.sampled:
         heading += ", sampled against the baselines"
     console.print(f"{heading}:", table)
-    console.print(f"Mean over the four baselines: {baseline_mean(results):.2f}")
+    console.print(f"Mean over the four baselines: {baseline_mean(results):.{game.decimals}f}")
 
 
-def _show_agents(cross_play: CrossPlay) -> None:
+def _show_agents(cross_play: CrossPlay, decimals: int) -> None:
     """Print the cross-play matrix, with numbers for the columns' agents."""
     agents = dict(enumerate(cross_play["agents"], 1))
     table = _table("", *map(str, agents))
     table.padding = 0
     for (number, name), row in zip(agents.items(), cross_play["scores"], strict=True):
-        table.add_row(printable(f"{number:>2} {name}"), *(f"{score:.1f}" for score in row))
+        table.add_row(printable(f"{number:>2} {name}"), *(f"{score:.{decimals}f}" for score in row))
     heading = "the row's score against the column"
     console.print(f"Cross-play on {cross_play['seeds']:,} game seeds, {heading}:", table)
 
 
-def _show_methods(cross_play: CrossPlay) -> None:
+def _show_methods(cross_play: CrossPlay, decimals: int) -> None:
     """Print each method's mean score in its own run, and against each method's other runs."""
     methods = cross_play["methods"]
     table = _table("", "Own run", *(str(number) for number in range(1, len(methods) + 1)))
     table.padding = 0
     for number, (name, row) in enumerate(methods.items(), 1):
         own = cross_play["trained_with"][name]["mean"]
-        cells = [f"{row[column]['mean']:.1f}" if column in row else "" for column in methods]
-        table.add_row(printable(f"{number:>2} {name}"), f"{own:.1f}", *cells)
+        cells = [
+            f"{row[column]['mean']:.{decimals}f}" if column in row else "" for column in methods
+        ]
+        table.add_row(printable(f"{number:>2} {name}"), f"{own:.{decimals}f}", *cells)
     console.print(
         f"Cross-play by method, on {cross_play['seeds']:,} game seeds. The row's score against "
         "itself or its partner, then against each method's agents from other runs:",
@@ -79,7 +85,8 @@ def _table(first: str, *figures: str) -> Table:
     return Table(first, *(Column(printable(f), justify="right") for f in figures), box=box.SIMPLE)
 
 
-def _with_interval(spread: Spread) -> str:
+def _with_interval(spread: Spread, decimals: int) -> str:
     mean = spread["mean"]
     high = spread["high"]
-    return f"{mean:.2f}" if high is None else f"{mean:.2f} ± {high - mean:.2f}"
+    text = f"{mean:.{decimals}f}"
+    return text if high is None else f"{text} ± {high - mean:.{decimals}f}"

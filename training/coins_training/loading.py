@@ -8,6 +8,7 @@ from typing import Any, Self
 from coins_agents.specs import parse_spec
 from coins_env import CoinsError
 from coins_env.support.observer import observer
+from coins_training.games import game_of
 from coins_training.pool import Pool
 from coins_training.recipe import Recipe
 from coins_training.rewards import check_reward
@@ -32,12 +33,12 @@ class LoadedRecipe:
         code = {
             spec: passed[spec] if spec in passed else import_code(spec) for spec in _specs(recipe)
         }
-        pool = Pool(recipe.opponents, recipe.league_size, loaded=code)
+        pool = Pool(recipe.opponents, recipe.league_size, code, game_of(recipe).roster)
         for learner in recipe.learners:
             check_reward(code.get(learner.reward))
         found = {spec: _identity(spec, thing) for spec, thing in code.items()}
         for spec, policy in pool.named.items():
-            if policy.identity and parse_spec(spec).kind:
+            if getattr(policy, "identity", None) and parse_spec(spec).kind:
                 found[spec] = policy.identity
         minutes = pool.microseconds * recipe.steps * len(recipe.learners) / 60e6
         if minutes > SLOW_MINUTES:

@@ -1,22 +1,31 @@
 """Whom a learner meets, and how often."""
 
 import math
-from collections.abc import Container, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coins_agents.loading import load_policy
 from coins_agents.specs import NAMES, PolicyLike, parse_spec
-from coins_env import CoinsError, Policy
-from coins_env.baselines import BUILT_IN
+from coins_env import CoinsError
 from coins_env.support.arrays import Ints
 from coins_env.support.errors import one_of
 
 Opponents: TypeAlias = PolicyLike | Sequence[PolicyLike] | Mapping[Any, float]
 
 LEAGUE_SIZE = 8
+
+
+class Roster(NamedTuple):
+    """The names of a game's built-in policies, and the function that loads any policy of it."""
+
+    names: Sequence[str]
+    load: Callable[[Any], Any]
+
+
+COINS_ROSTER = Roster(NAMES, load_policy)
 
 
 class Pool:
@@ -27,30 +36,34 @@ class Pool:
         opponents: Opponents,
         league_size: int = LEAGUE_SIZE,
         loaded: Mapping[str, PolicyLike] | None = None,
+        roster: Roster = COINS_ROSTER,
     ) -> None:
         """Load the opponents, except those whose specs are in `loaded` already."""
         loaded = loaded or {}
+        self._load = roster.load
         self.league_size = league_size  # the newest members, who alone are drawn
         # By number: the fixed ones, then the league, oldest first.
-        self.policies: dict[int, Policy] = {}
-        self.named: dict[str, Policy] = {}  # the fixed ones that were given as specs
+        self.policies: dict[int, Any] = {}
+        self.named: dict[str, Any] = {}  # the fixed ones that were given as specs
         self._weights: list[float] = []
         self._shares = {"self": 0.0, "league": 0.0}
         for spec, weight in _weighted(opponents):
             if isinstance(spec, str) and not (kind := parse_spec(spec).kind):
-                share = one_of("opponent", spec, [*NAMES, *self._shares])
+                share = parse_spec(spec).target
+                if share not in NAMES:  # `load` explains a name from Coins in another game
+                    one_of("opponent", spec, [*roster.names, *self._shares])
                 if share in self._shares:
                     self._shares[share] += weight
                     continue
             elif isinstance(spec, str) and kind == "llm":
                 raise CoinsError("A prompt cannot be an opponent: each step would be a request.")
-            policy = load_policy(loaded.get(spec, spec) if isinstance(spec, str) else spec)
+            policy = self._load(loaded.get(spec, spec) if isinstance(spec, str) else spec)
             self.policies[len(self._weights)] = policy
             self._weights.append(weight)
             if isinstance(spec, str):
                 self.named[spec] = policy
         if self.has_league:
-            self.admit(0, BUILT_IN["random"])  # the league's founding member
+            self.admit(0, self._load("random"))  # the league's founding member
 
     def __copy__(self) -> "Pool":
         """Return the same opponents, with a league that grows apart."""
@@ -59,33 +72,38 @@ class Pool:
         return twin
 
     @property
+    def fixed(self) -> int:
+        """How many of its policies are not in the league."""
+        return len(self._weights)
+
+    @property
     def has_league(self) -> bool:
         return self._shares["league"] > 0
 
     @property
-    def league(self) -> dict[int, Policy]:
+    def league(self) -> dict[int, Any]:
         """The snapshots that it still holds, by their place in the order of joining, from 1."""
-        fixed = len(self._weights)
-        return {n - fixed: policy for n, policy in self.policies.items() if n > fixed}
+        return {n - self.fixed: policy for n, policy in self.policies.items() if n > self.fixed}
 
     @property
-    def snapshots(self) -> list[Policy]:
+    def snapshots(self) -> list[Any]:
         return list(self.league.values())
 
     @property
     def microseconds(self) -> float:
         """Roughly what its fixed opponents take for each of the learner's steps."""
-        costs = sum(w * self.policies[n].microseconds for n, w in enumerate(self._weights))
+        each = [getattr(self.policies[n], "microseconds", 1) for n in range(self.fixed)]
+        costs = float(np.dot(self._weights, each))
         return costs / (sum(self._weights) + sum(self._shares.values()))
 
-    def admit(self, place: int, policy: Policy) -> None:
+    def admit(self, place: int, policy: Any) -> None:
         self.policies[len(self._weights) + place] = policy
 
-    def add_to_league(self, policy: PolicyLike, playing: Container[int]) -> None:
+    def add_to_league(self, policy: Any, playing: Container[int]) -> None:
         """Add a member, and drop those too old to be drawn unless they are still `playing`."""
         if not self.has_league:
             raise CoinsError("There is no league: put 'league' among the opponents.")
-        self.admit(max(self.league, default=0) + 1, load_policy(policy))
+        self.admit(max(self.league, default=0) + 1, self._load(policy))
         for number in list(self.policies)[len(self._weights) : -self.league_size]:
             if number not in playing:
                 del self.policies[number]

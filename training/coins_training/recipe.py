@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from coins_agents.specs import parse_spec
 from coins_env import CoinsError, Config
 from coins_env.baselines import BASELINES
+from coins_env.classic.rules import PLANES, check_size
 from coins_env.observations import flat
 from coins_env.support.errors import check_keys, first_problem, one_of
 from coins_env.support.files import read_toml
@@ -17,11 +18,12 @@ from coins_training.user_code import is_code, with_full_path
 
 FILE_LIMIT = 2**16  # bytes
 ROUND_LIMIT = 2**21  # steps held in memory between updates, at 1.7 kB each
+DEFAULT_INPUTS = 64
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
 
 # What two learners in one batch of games cannot differ in.
 SHARED_KEYS = (
-    *("version", "trainer", "steps", "variant", "config", "opponents", "envs", "rollout"),
+    *("version", "trainer", "game", "steps", "variant", "config", "opponents", "envs", "rollout"),
     *("stages", "league_size", "evaluation_seeds", "partner"),
 )
 
@@ -66,6 +68,7 @@ class Recipe(BaseModel):
     version: Literal[1] = 1
     trainer: str = "sb3"
     algorithm: str
+    game: str = "coins"
     steps: Annotated[int, BeforeValidator(_whole)] = Field(2_000_000, ge=1, le=10**12)
     seed: int = Field(0, ge=0, lt=2**32)  # NumPy's limit
     variant: Annotated[str, BeforeValidator(_plain)] = "standard"
@@ -93,8 +96,14 @@ class Recipe(BaseModel):
         return [self]
 
     @property
-    def game(self) -> Config:
+    def coins_config(self) -> Config:
+        """The config, if the game is Coins."""
         return Config.from_fields(self.variant, self.config)
+
+    @property
+    def board_size(self) -> int:
+        """The side of the board, if the game is the classic one."""
+        return check_size(self.config.get("size", 3))
 
     @property
     def round_steps(self) -> int:
@@ -124,7 +133,7 @@ class PPORecipe(Recipe):
 
 class NativeRecipe(PPORecipe):
     trainer: str = "native"
-    inputs: int = Field(64, ge=1, le=flat.SIZE)
+    inputs: int = Field(DEFAULT_INPUTS, ge=1, le=flat.SIZE)
     envs: int = Field(2048, ge=2, le=2**16)
     rollout: int = Field(8, ge=1)
     minibatch: int = Field(4096, ge=2)
@@ -142,6 +151,11 @@ class NativeRecipe(PPORecipe):
     compile: bool = False
     settings: dict[str, Setting] = {}
     partner: dict[str, Any] | None = None
+
+    @property
+    def input_size(self) -> int:
+        """How many floats the network reads. In the classic game, that is all of them."""
+        return PLANES * self.board_size**2 if self.game == "classic" else self.inputs
 
     @property
     def learners(self) -> list["NativeRecipe"]:
@@ -180,7 +194,7 @@ def make_recipe(keys: Mapping[str, Any], home: Path = Path()) -> Recipe:
     check_keys("recipe key", keys, {**NativeRecipe.model_fields, **DQNRecipe.model_fields})
     keys = _with_names_resolved(keys, home)
     kind = _recipe_class(keys)
-    if keys.get("partner") is not None:
+    if keys.get("partner") is not None or keys.get("game") == "classic":
         keys.setdefault("opponents", "self")
     try:
         recipe = kind.model_validate(keys)
@@ -204,11 +218,16 @@ def make_recipe(keys: Mapping[str, Any], home: Path = Path()) -> Recipe:
 
 
 def _with_names_resolved(keys: Mapping[str, Any], home: Path) -> dict[str, Any]:
-    """Return the keys with the trainer, algorithm and network in their one spelling."""
+    """Return the keys with the trainer, game, algorithm and network in their one spelling."""
     resolved = dict(keys)
-    choices = {"trainer": [*TRAINERS], "algorithm": [*TRAINERS["sb3"]], "network": ["mlp", "gru"]}
+    choices = {
+        "trainer": [*TRAINERS],
+        "game": ["coins", "classic"],
+        "algorithm": [*TRAINERS["sb3"]],
+        "network": ["mlp", "gru"],
+    }
     for key, names in choices.items():
-        if key != "trainer" and is_code(keys.get(key)):
+        if key in ("algorithm", "network") and is_code(keys.get(key)):
             resolved[key] = with_full_path(keys[key], home)
         elif key in keys:
             resolved[key] = one_of(key, keys[key], names)
@@ -218,8 +237,11 @@ def _with_names_resolved(keys: Mapping[str, Any], home: Path) -> dict[str, Any]:
 def _recipe_class(keys: Mapping[str, Any]) -> type[Recipe]:
     """Return the class for these keys. What only the native trainer has also chooses it."""
     algorithm = keys.get("algorithm", "ppo")
-    implied = is_code(algorithm) or "network" in keys or "partner" in keys
+    classic = keys.get("game") == "classic"
+    implied = classic or is_code(algorithm) or "network" in keys or "partner" in keys
     trainer = keys.get("trainer", "native" if implied else "sb3")
+    if classic and trainer == "sb3":
+        raise CoinsError('The classic game needs trainer = "native".')
     if is_code(algorithm) and trainer == "sb3":
         raise CoinsError('An algorithm of your own needs trainer = "native".')
     kind = NativeRecipe if is_code(algorithm) else TRAINERS[trainer].get(algorithm)
@@ -255,6 +277,8 @@ def _check_native(recipe: NativeRecipe) -> None:
             raise CoinsError(
                 "alignment needs both seats' advantages: put self among the opponents."
             )
+    if recipe.game == "classic" and recipe.inputs not in (DEFAULT_INPUTS, recipe.input_size):
+        raise CoinsError("`inputs` is for Coins: the classic observation is always read whole.")
     if recipe.network == "gru" and not recipe.hidden:
         raise CoinsError("The GRU reads the first hidden layer: give `hidden` at least one.")
 
@@ -273,7 +297,12 @@ def _check_together(recipe: Recipe) -> None:
         raise CoinsError("Give either prosocial or a reward of your own, not both.")
     if recipe.reward and not is_code(recipe.reward):
         raise CoinsError(f"Write a reward as py:module:function, not {recipe.reward[:100]!r}.")
-    _ = recipe.game  # which checks the variant and the config
+    if recipe.game == "coins":
+        _ = recipe.coins_config  # which checks the variant and the config
+    elif recipe.variant != "standard":
+        raise CoinsError("The classic game has no variants. Its config has only `size`.")
+    else:
+        check_keys("config field of the classic game", recipe.config, ["size"])
 
 
 def check_same(kept: Recipe, asked: Recipe, folder: Path) -> None:

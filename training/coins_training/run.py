@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import io
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -15,15 +14,16 @@ import numpy as np
 import tomli_w
 
 from coins_agents import learned
-from coins_agents.learned.archive import LIMIT, open_archive
-from coins_agents.learned.weights import policy_name
-from coins_env import CoinsError, Policy
-from coins_env.support.files import locked, read_bytes, read_json, write_text
+from coins_agents.learned.network import TrainedPolicy
+from coins_agents.learned.weights import policy_name, reading
+from coins_env import CoinsError
+from coins_env.support.files import locked, read_json, write_text
 from coins_env.support.observer import tracking
 from coins_training import checkpoint, curves
 from coins_training.curves import Curve, Point
 from coins_training.evaluation import FIRST_SEED, Results, baseline_mean, evaluate_learners
 from coins_training.factory import new_trainer
+from coins_training.games import game_of
 from coins_training.loading import LoadedRecipe
 from coins_training.native.policy import policy_from_arrays
 from coins_training.recipe import Recipe, check_same, read_recipe
@@ -77,10 +77,10 @@ class Run:
 
     folder: Path
     recipe: Recipe = field(repr=False)
-    policy: Policy
+    policy: Any  # a `Policy`, or a `classic.Policy` if that was the game
     results: Results = field(repr=False)
     curve: Curve = field(repr=False)
-    partner: Policy | None = None
+    partner: Any = None
     partner_results: Results | None = field(default=None, repr=False)
     partner_curve: Curve | None = field(default=None, repr=False)
 
@@ -130,22 +130,15 @@ def read_run(folder: Path, passed: Mapping[str, Any]) -> Run:
     return Run(folder, recipe, *parts)
 
 
-def _read_policy(path: Path, recipe: Recipe, passed: Mapping[str, Any]) -> Policy:
+def _read_policy(path: Path, recipe: Recipe, passed: Mapping[str, Any]) -> TrainedPolicy:
     """Return the policy in one of a run's weights files, with a user's network if it needs one."""
     spec = getattr(recipe, "network", "")
-    if not is_code(spec):
-        return learned.load(path, recipe.sampled)
-    code = {spec: passed[spec] if spec in passed else import_code(spec)}
-    data = read_bytes(path, "weights file", LIMIT)
+    code = {}
+    if is_code(spec):
+        code[spec] = passed[spec] if spec in passed else import_code(spec)
     name = policy_name(path, recipe.sampled)
-    try:
-        open_archive(data)
-        with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-            return policy_from_arrays(arrays, code, name).with_sampling(recipe.sampled)
-    except CoinsError:
-        raise
-    except Exception as error:  # zipfile, zlib and NumPy each fail in many ways
-        raise CoinsError(f"The weights file {path} is damaged.") from error
+    with reading(path) as (data, _), np.load(data, allow_pickle=False) as arrays:
+        return policy_from_arrays(arrays, game_of(recipe), code, name).with_sampling(recipe.sampled)
 
 
 def train(
@@ -175,7 +168,8 @@ def train(
         summary = read_summary(folder)
         if summary and summary["steps"] == recipe.rounds * recipe.round_steps:
             if not (folder / CURVES).exists():
-                curves.draw([each["curve"] for each in by_learner(summary)], folder / CURVES)
+                stored = [each["curve"] for each in by_learner(summary)]
+                curves.draw(stored, game_of(recipe).unit, folder / CURVES)
             return
         kept = [name for name in (*WEIGHTS, MODEL) if (folder / name).exists()]
         if kept and not state:
@@ -221,7 +215,7 @@ def _end_stage(trainer: Trainer, so_far: list[Curve]) -> dict[str, float]:
     """Add a point to each learner's curve, and return the stage's scalars."""
     recipe = trainer.recipe
     seeds = min(recipe.evaluation_seeds, CURVE_SEEDS)
-    evaluated = evaluate_learners(trainer.policies(), recipe.game, seeds)
+    evaluated = evaluate_learners(trainer.policies(), trainer.game, seeds)
     for curve, results, scores in zip(so_far, evaluated, trainer.recent_scores(), strict=True):
         score = fmean(scores) if scores else None
         curve.append(Point(steps=trainer.steps, training_score=score, results=results))
@@ -231,11 +225,12 @@ def _end_stage(trainer: Trainer, so_far: list[Curve]) -> dict[str, float]:
 def _status(trainer: Trainer, so_far: list[Curve]) -> str:
     """Return the text beside the progress bar."""
     status = f"{trainer.steps:,} steps"
+    digits = trainer.game.decimals - 1
     recent = trainer.recent_scores()
     if all(recent):
-        status += ", score " + " and ".join(f"{fmean(scores):.1f}" for scores in recent)
+        status += ", score " + " and ".join(f"{fmean(scores):.{digits}f}" for scores in recent)
     if so_far[0]:
-        status += f", baselines {baseline_mean(so_far[0][-1]['results']):.1f}"
+        status += f", baselines {baseline_mean(so_far[0][-1]['results']):.{digits}f}"
     return status
 
 
@@ -248,9 +243,9 @@ def _finish(trainer: Trainer, so_far: list[Curve], folder: Path) -> None:
     """Evaluate the final weights, and write the rest of the run's files."""
     recipe = trainer.recipe
     _save_weights(trainer, folder)  # a kill may have come just before they were last saved
-    evaluated = evaluate_learners(trainer.policies(), recipe.game, recipe.evaluation_seeds)
+    evaluated = evaluate_learners(trainer.policies(), trainer.game, recipe.evaluation_seeds)
     trainer.save_model(folder / MODEL)
-    curves.draw(so_far, folder / CURVES)
+    curves.draw(so_far, trainer.game.unit, folder / CURVES)
     first, *others = (
         LearnerSummary(baseline_mean=baseline_mean(results), results=results, curve=curve)
         for results, curve in zip(evaluated, so_far, strict=True)

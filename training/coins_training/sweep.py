@@ -11,13 +11,14 @@ from typing import Any
 
 import tomli_w
 
-from coins_env import CoinsError, Policy
+from coins_env import CoinsError
 from coins_env.support.files import locked, read_json, write_text
 from coins_env.support.observer import observer
 from coins_training import comparison, run, workers
 from coins_training.comparison import CrossPlay, Scores, Stage, TrainedAgent
 from coins_training.evaluation import PARTNER, SELF, SELF_SAMPLED
 from coins_training.factory import new_trainer
+from coins_training.games import game_of
 from coins_training.loading import LoadedRecipe, check_unchanged
 from coins_training.recipe import Recipe, check_same, make_recipe
 from coins_training.user_code import is_code
@@ -40,7 +41,7 @@ class Sweep:
 
     folder: Path
     runs: dict[str, run.Run] = field(repr=False)
-    policies: dict[str, Policy] = field(repr=False)
+    policies: dict[str, Any] = field(repr=False)
     scores: dict[str, Scores] = field(repr=False)
     curves: dict[str, list[Stage]] = field(repr=False)
     cross_play: CrossPlay = field(repr=False)
@@ -58,7 +59,7 @@ class SweepPlan:
         """Return each run's recipe and that recipe's name, by the name of the run's folder."""
         if not 0 < len(self.recipes) * len(self.seeds) <= MAX_RUNS:
             raise CoinsError(f"A sweep may have up to {MAX_RUNS} runs: recipes times seeds.")
-        if len({recipe.game for recipe in self.recipes.values()}) > 1:
+        if len({game_of(recipe) for recipe in self.recipes.values()}) > 1:
             raise CoinsError("The agents of a sweep play each other: give them all the same game.")
         for name, recipe in self.recipes.items():
             if len(recipe.learners) > 1 and f"{name}-partner" in self.recipes:
@@ -163,10 +164,12 @@ def _compare(
             by_method.setdefault(agent.method, []).append(agent)
     agents = [agent for group in by_method.values() for agent in group]
     found = comparison.compare(agents)
-    comparison.draw_curves(found["curves"], folder / run.CURVES)
-    comparison.draw_cross_play(found["cross_play"], folder / CROSS_PLAY_PICTURE)
+    game = game_of(agents[0].recipe)
+    comparison.draw_curves(found["curves"], game.unit, folder / run.CURVES)
+    comparison.draw_cross_play(found["cross_play"], game.decimals - 1, folder / CROSS_PLAY_PICTURE)
     write_text(folder / CROSS_PLAY_TABLE, _cross_play_csv(agents, found["cross_play"]))
-    write_text(folder / TOURNAMENT, _tournament_file(agents))
+    if agents[0].recipe.game == "coins":
+        write_text(folder / TOURNAMENT, _tournament_file(agents))
     write_text(folder / run.SWEEP, json.dumps(stored | found, indent=1) + "\n")
     policies = {agent.policy.name: agent.policy for agent in agents}
     return Sweep(folder, runs, policies, **found)

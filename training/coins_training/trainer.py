@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from coins_agents.learned.network import TrainedPolicy
+from coins_training.games import game_of
 from coins_training.loading import LoadedRecipe
 from coins_training.seats import Seats
 
@@ -27,6 +28,7 @@ class Trainer(ABC):
     def __init__(self, loaded: LoadedRecipe, seats: Seats) -> None:
         self.loaded = loaded
         self.recipe = loaded.recipe
+        self.game = game_of(loaded.recipe)
         self.seats = seats
         self.rounds = 0
 

@@ -1,10 +1,12 @@
 """The weights file: plain arrays in an `.npz`, with no pickle in it."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -16,8 +18,18 @@ from coins_env import OBSERVATION_VERSION, CoinsError
 from coins_env.support.arrays import Floats
 from coins_env.support.files import AnyPath, read_bytes, replacing
 
+CLASSIC_FORMAT = "coins.classic-policy.v1"
 MODULE_FORMAT = "coins.module.v1"  # which coins_training writes and reads
 SHIPPED = ("champion", "diplomat", "aligned")
+
+# What to say of a format that this release reads, but not where it was given.
+_ELSEWHERE = {
+    FORMAT: "It is an agent of Coins, and cannot play the classic game.",
+    RECURRENT_FORMAT: "It is an agent of Coins, and cannot play the classic game.",
+    CLASSIC_FORMAT: "It is an agent of the classic game, and cannot play Coins.",
+    MODULE_FORMAT: "It holds the weights of a user's own torch module, which need its code: "
+    "play coins_training.load_run(FOLDER).policy.",
+}
 
 
 def save(policy: TrainedPolicy, path: AnyPath) -> None:
@@ -37,13 +49,22 @@ def load(path: AnyPath, sampled: bool = False) -> Network:
         raise CoinsError(f"{kind}: needs a file, as in {kind}:runs/first/policy.npz.")
     if plain in SHIPPED and not Path(path).is_file():
         path = shipped_file(plain)
-    data = read_bytes(path, "weights file", LIMIT)
     name = policy_name(Path(path), sampled)
-    try:
-        archive = open_archive(data)
-        is_model = "policy.pth" in archive.namelist()
-        network = from_sb3_zip(archive, name) if is_model else _from_npz(data, name)
+    with reading(path) as (data, archive):
+        if "policy.pth" in archive.namelist():
+            network = from_sb3_zip(archive, name)
+        else:
+            with np.load(data, allow_pickle=False) as arrays:
+                network = from_arrays(arrays, name)
         return network.with_sampling(True) if sampled else network
+
+
+@contextmanager
+def reading(path: AnyPath) -> Iterator[tuple[io.BytesIO, ZipFile]]:
+    """Give a weights file's bytes and its archive. Any error in the block names the file."""
+    data = read_bytes(path, "weights file", LIMIT)
+    try:
+        yield io.BytesIO(data), open_archive(data)
     except CoinsError as error:
         raise CoinsError(f"Cannot use the weights file {path}. {error}") from None
     except Exception as error:  # zipfile, zlib, NumPy and torch each fail in many ways
@@ -72,48 +93,45 @@ def policy_name(path: Path, sampled: bool) -> str:
     return f"{name}-sampled" if sampled else name
 
 
-def _from_npz(data: bytes, name: str) -> Network:
-    """Return the network in the bytes of a weights file."""
-    with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-        return from_arrays(arrays, name)
-
-
 def from_arrays(arrays: Mapping[str, Any], name: str) -> Network:
     """Return the network that the arrays of a weights file describe, if their versions fit."""
+    check_format(arrays, [FORMAT, RECURRENT_FORMAT], OBSERVATION_VERSION)
+    if str(arrays["format"]) == RECURRENT_FORMAT and "gru_weight_ih" not in arrays:
+        raise CoinsError(f"Its format is {RECURRENT_FORMAT!r}, but it holds no GRU.")
+    return Network(**layers_in(arrays), name=name)
+
+
+def check_format(arrays: Mapping[str, Any], formats: list[str], observation_version: int) -> None:
+    """Refuse weights in any other format than these, or for another observation."""
     found = str(arrays["format"])
-    if found == MODULE_FORMAT:
-        raise CoinsError(
-            "It holds the weights of a user's own torch module, which need its code: "
-            "play coins_training.load_run(FOLDER).policy."
-        )
-    if found not in (FORMAT, RECURRENT_FORMAT):
-        raise CoinsError(
-            f"Its format is {found[:40]!r}, "
-            f"and this release reads {FORMAT!r} and {RECURRENT_FORMAT!r}."
-        )
+    if found not in formats:
+        known = " and ".join(map(repr, formats))
+        unknown = f"Its format is {found[:40]!r}, and this release reads {known}."
+        raise CoinsError(_ELSEWHERE.get(found, unknown))
     version = int(arrays["observation_version"])
-    if version != OBSERVATION_VERSION:
+    if version != observation_version:
         raise CoinsError(
             f"It was trained on observation version {version}, "
-            f"and this release has version {OBSERVATION_VERSION}."
+            f"and this release has version {observation_version}."
         )
 
+
+def layers_in(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields of a `LayerStack` that the arrays of a weights file hold."""
+
     def floats(key: str) -> Floats:
-        # A number too large for float32 becomes infinite, which Network refuses.
+        # A number too large for float32 becomes infinite, which LayerStack refuses.
         with np.errstate(over="ignore"):
             return np.asarray(arrays[key]).astype(np.float32, casting="same_kind")
 
     layers = range(sum(key.startswith("weight_") for key in arrays))
     gru = None
-    if found == RECURRENT_FORMAT:
-        if "gru_weight_ih" not in arrays:
-            raise CoinsError(f"Its format is {found!r}, but it holds no GRU.")
+    if "gru_weight_ih" in arrays:
         gru = GRU(*(floats(f"gru_{field.name}") for field in fields(GRU)))
-    return Network(
-        weights=[floats(f"weight_{layer}") for layer in layers],
-        biases=[floats(f"bias_{layer}") for layer in layers],
-        activation=str(arrays["activation"]),
-        name=name,
-        action_values=bool(arrays.get("action_values", False)),
-        gru=gru,
-    )
+    return {
+        "weights": [floats(f"weight_{layer}") for layer in layers],
+        "biases": [floats(f"bias_{layer}") for layer in layers],
+        "activation": str(arrays["activation"]),
+        "action_values": bool(arrays.get("action_values", False)),
+        "gru": gru,
+    }

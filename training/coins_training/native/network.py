@@ -43,6 +43,10 @@ class MLP(nn.Module):
         self.outputs = [torch.empty(0, dtype=dtype) for _ in hidden]
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        if observations.dim() != 2:  # such as a whole rollout's
+            leading = observations.shape[:-1]
+            logits, values = self(observations.reshape(-1, observations.shape[-1]))
+            return logits.view(*leading, -1), values.view(leading)
         features = observations.to(self.dtype)
         for layer, buffer in zip(self.layers, self.outputs, strict=True):
             weight, bias = _cast(layer, self.dtype)

@@ -73,10 +73,10 @@ class PPO:
     def estimate(self, rollout: Rollout) -> None:
         """Add TD errors, generalised advantage estimates (GAE) and returns to a rollout."""
         rollout.rewards = self._checked("rewards", self.rewards(rollout), rollout.dones.shape)
-        discounts = self.recipe.gamma * ~rollout.dones
-        rollout.td_errors = rollout.rewards + discounts * rollout.next_values - rollout.values
+        gamma = self.recipe.gamma
+        rollout.td_errors = rollout.rewards + gamma * rollout.next_values - rollout.values
         gae = rollout.td_errors.clone()
-        decays = self.recipe.gae_lambda * discounts
+        decays = self.recipe.gae_lambda * gamma * ~rollout.dones
         for time in reversed(range(len(gae) - 1)):
             gae[time].addcmul_(decays[time], gae[time + 1])
         rollout.returns = gae + rollout.values

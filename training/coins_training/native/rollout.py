@@ -46,7 +46,7 @@ class Rollout:
     actions: Tensor
     log_probs: Tensor  # of those actions, when they were chosen
     values: Tensor
-    next_values: Tensor  # of the observation that followed
+    next_values: Tensor  # of the observation that followed, or 0 if the rules ended the game
     rewards: Tensor
     dones: Tensor  # whether the step ended a game
     other_actions: Tensor  # of the other seat in the same game
@@ -119,6 +119,7 @@ class Actor:
         self._luck = self.random.random((length, count), np.float32)
         self._observations = np.empty((length + 1, count, self.inputs), np.float32)
         self._values = torch.empty(length + 1, count)
+        self._final_values = torch.zeros(length, count)  # of where ended games had got to
         self._logits: list[Floats] = []
         self._actions: list[Ints] = []
         self._beats: list[Beat] = []
@@ -130,12 +131,18 @@ class Actor:
         self._actions.append(sample_actions(self._logits[-1], self._luck[len(self._beats)]))
         return self._actions[-1]
 
-    def record(self, beat: Beat) -> None:
-        """Note what came of its last actions, given what came of those of all seats."""
+    def record(self, games: Seats, beat: Beat) -> None:
+        """Note what came of its last actions, given what came of those of all seats.
+
+        A game that a time limit cut off is valued as if it went on.
+        """
         if len(beat.dones) > len(self.seats):
             beat = Beat._make(column[self.seats] for column in beat)
         self._beats.append(beat)
         self.recent_scores.extend(beat.scores[beat.dones].tolist())
+        if games.cut_off and beat.dones.any():
+            self._predict(games)
+            self._final_values[len(self._beats) - 1] = self._values[len(self._beats)]
         if state_size_of(self.network):
             self.state = self.state * torch.from_numpy(~beat.dones)[:, None]
 
@@ -143,15 +150,16 @@ class Actor:
         """Return the rollout, once the values of what follows its last step are known."""
         self._predict(games)
         actions = _stack(self._actions)
+        dones = _stack([beat.dones for beat in self._beats])
         log_probs = _stack(self._logits).log_softmax(dim=1).gather(1, actions[:, None])
         return Rollout(
             observations=torch.from_numpy(self._observations[:-1]),
             actions=actions,
             log_probs=log_probs[:, 0],
             values=self._values[:-1],
-            next_values=self._values[1:],
+            next_values=torch.where(dones, self._final_values, self._values[1:]),
             rewards=_stack([beat.rewards for beat in self._beats]),
-            dones=_stack([beat.dones for beat in self._beats]),
+            dones=dones,
             other_actions=_stack([beat.other_actions for beat in self._beats]).long(),
             other_rewards=_stack([beat.other_rewards for beat in self._beats]),
             state=self._first_state,
@@ -178,9 +186,9 @@ def collect(games: Seats, actors: Sequence[Actor], length: int) -> list[Rollout]
         for actor in actors:
             actions[actor.seats] = actor.act(games)
         beat = games.play_beat(actions)
-        games.start_again(beat.dones)
         for actor in actors:
-            actor.record(beat)
+            actor.record(games, beat)
+        games.start_again(beat.dones)
     return [actor.finish(games) for actor in actors]
 
 

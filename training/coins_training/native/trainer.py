@@ -8,10 +8,11 @@ import torch
 from torch import nn
 
 from coins_agents.learned.network import TrainedPolicy
-from coins_env import BatchEnv, CoinsError, Intent
+from coins_env import CoinsError
 from coins_env.support.arrays import Ints
 from coins_env.support.errors import check_keys
 from coins_env.support.observer import observer
+from coins_training.games import Game, game_of
 from coins_training.loading import LoadedRecipe
 from coins_training.native import policy as policies
 from coins_training.native.algorithms import AdvantageAlignment
@@ -21,7 +22,6 @@ from coins_training.native.ppo import PPO
 from coins_training.native.rollout import Actor, InputScale, Rollout, collect
 from coins_training.recipe import NativeRecipe
 from coins_training.rewards import pay
-from coins_training.seats import Seats
 from coins_training.trainer import Trainer, has_bfloat16, seeded
 
 
@@ -34,9 +34,8 @@ class NativeTrainer(Trainer):
         assert isinstance(loaded.recipe, NativeRecipe)
         recipes = loaded.recipe.learners
         count = len(recipes) * loaded.recipe.envs
-        super().__init__(loaded, Seats(count, loaded.pool, loaded.recipe.game))
-        self.seats.seed(self.recipe.seed)
-        self.seats.reset()
+        super().__init__(loaded, game_of(loaded.recipe).make_seats(count, loaded.pool))
+        self.seats.begin(self.recipe.seed)
         # Seats 2n and 2n + 1 may share a game. Two learners take turns at being the first of them.
         owners = (np.arange(count) + np.arange(count) // 2) % len(recipes)
         self.algorithms: list[PPO] = []
@@ -84,13 +83,17 @@ class NativeTrainer(Trainer):
         for recipe, actor in zip(self.recipe.learners, self.actors, strict=True):
             if recipe.network in self.loaded.code:
                 arrays = policies.module_arrays(
-                    actor.network, recipe.network, actor.inputs, actor.scale
+                    actor.network, self.game, recipe.network, actor.inputs, actor.scale
                 )
-                exported.append(policies.policy_from_arrays(arrays, self.loaded.code, "ppo"))
+                exported.append(
+                    policies.policy_from_arrays(arrays, self.game, self.loaded.code, "ppo")
+                )
             else:
                 assert isinstance(actor.network, MLP | RecurrentMLP)
                 exported.append(
-                    policies.export_built_in(actor.network, recipe.activation, actor.scale)
+                    policies.export_built_in(
+                        actor.network, self.game, recipe.activation, actor.scale
+                    )
                 )
         return exported
 
@@ -137,12 +140,12 @@ class NativeTrainer(Trainer):
                 f"{type(algorithm).__name__}.__init__ must pass its arguments on to PPO's, and "
                 "keep that network. To choose another, use the recipe key `network`."
             )
-        scale = _input_scale(recipe) if recipe.standardize else None
+        scale = _input_scale(self.game, recipe.input_size) if recipe.standardize else None
         self.algorithms.append(algorithm)
-        self.actors.append(Actor(network, seats, recipe.inputs, scale, algorithm.random))
+        self.actors.append(Actor(network, seats, recipe.input_size, scale, algorithm.random))
 
     def _make_network(self, recipe: NativeRecipe) -> nn.Module:
-        sizes = recipe.inputs, self.seats.actions
+        sizes = recipe.input_size, self.game.actions
         if recipe.network in self.loaded.code:
             return policies.make_module(self.loaded.code[recipe.network], recipe.network, *sizes)
         network: MLP | RecurrentMLP
@@ -190,12 +193,8 @@ class NativeTrainer(Trainer):
             observer().warning(text)
 
 
-def _input_scale(recipe: NativeRecipe) -> InputScale:
-    """Return each input's mean and spread between cogs that steal half of the time."""
-    batch = BatchEnv(256, config=recipe.game, observation_size=recipe.inputs)
-    batch.reset(seed=0)
-    shape = (min(2 * recipe.game.max_beats, 200), 256, 2)
-    intents = np.random.default_rng(0).choice([Intent.TAKE_MINE, Intent.TAKE_ANY], shape)
-    observations = torch.from_numpy(np.array([batch.step(each).observations for each in intents]))
+def _input_scale(game: Game, inputs: int) -> InputScale:
+    """Return each input's mean and spread in typical play."""
+    observations = torch.from_numpy(game.typical_observations(inputs))
     std = observations.std(dim=(0, 1, 2)) + 0.15  # some never vary
     return InputScale(observations.mean(dim=(0, 1, 2)).numpy(), std.numpy())

@@ -36,7 +36,7 @@ class SB3Trainer(Trainer):
             loaded.pool,
             prosocial=recipe.prosocial,
             reward=loaded.code.get(recipe.reward),
-            config=recipe.game,
+            config=recipe.coins_config,
         )
         super().__init__(loaded, seats)
         self.model = _build(recipe, seats)

@@ -18,7 +18,7 @@ from coins_env.support.arrays import Ints
 from coins_env.support.errors import one_of
 from coins_training.pool import Opponents, Pool
 from coins_training.rewards import Reward, check_reward, pay
-from coins_training.seats import SELF_PLAY, Seats
+from coins_training.seats import SELF_PLAY, CoinsSeats
 
 
 def _check_no_rendering(mode: object) -> None:
@@ -32,7 +32,7 @@ def _check_prosocial(prosocial: object) -> float:
     return prosocial
 
 
-class CoinsVecEnv(Seats, VecEnv):
+class CoinsVecEnv(CoinsSeats, VecEnv):
     """`num_envs` seats for one learner. Takes `variant=` or `config=`, and any config field.
 
     Each episode draws the learner's seat and its opponent. `opponents` is one policy, a list of
