@@ -14,10 +14,11 @@ from coins_env.support.errors import one_of
 NAMES = (*classic.SCRIPTS, *learned.SHIPPED)
 
 
-def load_classic_policy(spec: str | classic.Policy, size: int = 3) -> classic.Policy:
+def load_classic_policy(spec: str | classic.Policy, size: int | None = 3) -> classic.Policy:
     """Return the policy for a spec, if it can play the classic game on a board of this size.
 
-    A spec is a built-in name, `learned:FILE`, `sampled:FILE` or `py:module:name`.
+    A spec is a built-in name, `learned:FILE`, `sampled:FILE` or `py:module:name`. A `size` of
+    None accepts a policy for any board.
     """
     return check_policy(_load(spec) if isinstance(spec, str) else spec, size)
 

@@ -8,7 +8,7 @@ from coins_agents import learned
 from coins_agents.scripted import SCRIPTED
 from coins_agents.scripted.function import Function, FunctionPolicy, import_policy
 from coins_agents.scripted.talker import TALKERS, read_talker
-from coins_env import CoinsError, Policy
+from coins_env import CoinsError, Policy, classic
 from coins_env.support.errors import one_of
 
 
@@ -95,6 +95,8 @@ def _from_object(given: object, identity: str | None) -> Policy:
         return given
     if isinstance(given, type) and issubclass(given, Policy):
         raise CoinsError(f"{given.__name__} is a class of policies: give an instance of it.")
+    if isinstance(given, classic.Policy):
+        raise CoinsError(f"{given.name!r} is a policy of the classic game, and cannot play Coins.")
     if learned.is_sb3_model(given):
         return learned.from_sb3(given)
     if callable(given):

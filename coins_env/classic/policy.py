@@ -46,13 +46,13 @@ class Policy(ABC):
         )
 
 
-def check_policy(policy: object, size: int) -> Policy:
+def check_policy(policy: object, size: int | None) -> Policy:
     """Return `policy` if it can play the classic game on this board, or raise CoinsError."""
     if isinstance(policy, CoinsPolicy):
         raise CoinsError(f"{policy.name!r} is a policy of Coins, and cannot play the classic game.")
     if not isinstance(policy, Policy):
         raise CoinsError(f"This takes a coins_env.classic.Policy, not {type(policy).__name__}.")
-    if policy.size not in (None, size):
+    if size and policy.size not in (None, size):
         raise CoinsError(f"{policy.name!r} plays a board of size {policy.size}, not {size}.")
     check_int(f"The memory_size of {policy.name!r}", policy.memory_size, 0, MEMORY_LIMIT)
     return policy

@@ -2,6 +2,7 @@
 
 import re
 
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SURROGATES = re.compile("[\ud800-\udfff]")
 # Control codes, line separators and the marks that reorder the text around them.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -15,6 +16,11 @@ def well_formed(text: str) -> str:
 def printable(text: str) -> str:
     """Return `text` on one line, with its control characters replaced by spaces."""
     return _CONTROLS.sub(" ", well_formed(text))
+
+
+def spreadsheet_text(text: str) -> str:
+    """Return `text` with an apostrophe in front, if a spreadsheet would run it as a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) else text
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

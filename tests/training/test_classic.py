@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from coins_agents import load_classic_policy, load_policy, play
-from coins_env import CoinsError, classic
+from coins_agents import load_classic_policy, load_policy
+from coins_env import CoinsError, Config, classic
 from coins_training import load_run, train
 from coins_training.evaluation import FIRST_SEED
 from coins_training.factory import new_trainer
@@ -84,7 +84,7 @@ def test_an_agent_of_one_game_is_refused_by_the_other():
     with pytest.raises(CoinsError, match="classic game, and cannot play Coins"):
         load_policy("learned:run/policy.npz")
     with pytest.raises(CoinsError, match="classic game, and cannot play Coins"):
-        play(run.policy, "greedy")
+        load_policy(run.policy)
     champion = Path(__file__).parents[2] / "agents/coins_agents/learned/champion.npz"
     for spec in ("greedy", "aligned", f"learned:{champion}", "llm:neighbour", load_policy("grim")):
         with pytest.raises(CoinsError, match="cannot play the classic game"):
@@ -101,6 +101,8 @@ def test_an_agent_of_one_game_is_refused_by_the_other():
         ({"variant": "harsh"}, "no variants"),
         ({"config": {"size": 8}}, r"size of the board must be an integer in 3\.\.7"),
         ({"config": {"coin_cap": 8}}, "Unknown config field of the classic game"),
+        ({"talk": True}, "hears nothing"),
+        ({"config": Config(talk=True)}, "hears nothing"),
         ({"inputs": 20}, "is for Coins"),
         ({"opponents": "greedy"}, "cannot play the classic game"),
         ({"opponents": "always-defekt"}, "Did you mean 'always-defect'"),

@@ -14,6 +14,7 @@ from coins_env.config import FIELDS
 from coins_env.support.errors import check_flag, check_int
 from coins_env.support.files import AnyPath
 from coins_training import run, sweep
+from coins_training.comparison import agents_of
 from coins_training.loading import LoadedRecipe
 from coins_training.recipe import Recipe, read_recipe
 from coins_training.run import Callback, Run
@@ -114,6 +115,26 @@ def load_run(folder: AnyPath, network: Any = None) -> Run:
     return run.read_run(path, passed)
 
 
+def load_methods(folder: Path) -> dict[str, list[Any]]:
+    """Return the trained policies in a folder, by method.
+
+    A sweep has a method for each recipe. One run, or a folder of runs, is a method that is named
+    for the folder. Second learners are a method of their own.
+    """
+    if (folder / run.SWEEP).is_file():
+        planned = sweep.read_plan(folder).runs()
+        names = {folder / label: name for label, (name, _) in planned.items()}
+    else:
+        inside = sorted(file.parent for file in folder.glob(f"*/{run.RECIPE}"))
+        is_run = (folder / run.RECIPE).exists() or not inside
+        names = dict.fromkeys([folder] if is_run else inside, folder.resolve().name)
+    methods: dict[str, list[Any]] = {}
+    for path, name in names.items():
+        for agent in agents_of(run.read_run(path, {}), name):
+            methods.setdefault(agent.method, []).append(agent.policy)
+    return methods
+
+
 def is_sweep(
     folder: Path,
     sources: Sequence[AnyPath],
@@ -178,6 +199,8 @@ def _as_in_a_file(keys: Mapping[str, Any], passed: dict[str, Any]) -> dict[str, 
         elif key == "config" and isinstance(value, Config):
             changes["variant"] = value.variant
             changes[key] = {name: getattr(value, name) for name in FIELDS}
+            if value.talk:
+                changes["talk"] = True  # which a recipe refuses
         elif key == "network" and isinstance(value, nn.Module):
             raise CoinsError(
                 f"network takes a function of `inputs` and `actions` that makes a new module, "

@@ -191,6 +191,8 @@ def make_recipe(keys: Mapping[str, Any], home: Path = Path()) -> Recipe:
 
     They get their whole paths, so that a run can be resumed from any folder.
     """
+    if "talk" in keys or (isinstance(keys.get("config"), Mapping) and "talk" in keys["config"]):
+        raise CoinsError("A recipe has no talk: a network observes floats, and hears nothing.")
     check_keys("recipe key", keys, {**NativeRecipe.model_fields, **DQNRecipe.model_fields})
     keys = _with_names_resolved(keys, home)
     kind = _recipe_class(keys)

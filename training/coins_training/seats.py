@@ -160,9 +160,9 @@ class CoinsSeats(Seats, BatchFace):
         self._draw(np.arange(self.paired, self.num_envs))
         return self.observe()
 
-    def observe(self) -> Floats:
-        """Return what each seat observes."""
-        observations = np.empty((self.num_envs, flat.SIZE), np.float32)
+    def observe(self, size: int = flat.SIZE) -> Floats:
+        """Return the first `size` floats that each seat observes."""
+        observations = np.empty((self.num_envs, size), np.float32)
         self.observe_into(observations, np.arange(self.num_envs))
         return observations
 

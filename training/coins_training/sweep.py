@@ -14,6 +14,7 @@ import tomli_w
 from coins_env import CoinsError
 from coins_env.support.files import locked, read_json, write_text
 from coins_env.support.observer import observer
+from coins_env.support.text import spreadsheet_text
 from coins_training import comparison, run, workers
 from coins_training.comparison import CrossPlay, Scores, Stage, TrainedAgent
 from coins_training.evaluation import PARTNER, SELF, SELF_SAMPLED
@@ -182,14 +183,14 @@ def _cross_play_csv(agents: list[TrainedAgent], cross_play: CrossPlay) -> str:
     writer.writerow(["method", "seed", "opponent_method", "opponent_seed", "score"])
     for agent, scores in zip(agents, cross_play["scores"], strict=True):
         for other, score in zip(agents, scores, strict=True):
-            names = _as_text(agent.method), agent.seed, _as_text(other.method), other.seed
+            names = (
+                spreadsheet_text(agent.method),
+                agent.seed,
+                spreadsheet_text(other.method),
+                other.seed,
+            )
             writer.writerow([*names, round(score, 4)])
     return text.getvalue()
-
-
-def _as_text(name: str) -> str:
-    """Put an apostrophe before a name that a spreadsheet would otherwise run as a formula."""
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
 def _tournament_file(agents: list[TrainedAgent]) -> str:

@@ -11,11 +11,11 @@ from coins_benchmarks.study.entrants import Entrant
 from coins_benchmarks.study.plan import Plan
 from coins_benchmarks.study.results import Games, Table
 from coins_env.support.files import replacing
+from coins_env.support.text import spreadsheet_text
 
 _COUNTS = ("pickups", "thefts", "truces")
 _MODEL_USE = ("decisions", "fallbacks", "requests", "input_tokens", "output_tokens", "latency_ms")
 _BY_SEAT = (*_COUNTS, *_MODEL_USE, "flagged", "dollars")
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_episodes(path: Path, plan: Plan, table: Table) -> None:
@@ -31,7 +31,7 @@ def write_episodes(path: Path, plan: Plan, table: Table) -> None:
             seats = [_seat_columns(games, seat, players[seat], flagged) for seat in (0, 1)]
             columns: list[Iterable[Any]] = [
                 games.seeds.tolist(),
-                *(repeat(_escape_formula(player.name)) for player in players),
+                *(repeat(spreadsheet_text(player.name)) for player in players),
                 *games.scores.T.tolist(),
                 games.beats.tolist(),
                 games.reasons,
@@ -51,8 +51,3 @@ def _seat_columns(
         columns |= {name: [getattr(tally, name) for tally in tallies] for name in _MODEL_USE}
         columns["dollars"] = [round(tally.dollars, 8) if tally.priced else "" for tally in tallies]
     return columns
-
-
-def _escape_formula(name: str) -> str:
-    """Put an apostrophe before a name that a spreadsheet would otherwise run as a formula."""
-    return f"'{name}" if name.startswith(FORMULA_STARTS) else name

@@ -1,11 +1,12 @@
 """The shapes of `summary.json`, `profile.json` and `coins dilemma --json`. All are plain dicts."""
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
 from coins_benchmarks.statistics.gaps import Gap
 from coins_benchmarks.statistics.intervals import Difference, Estimate, Share
 
 Verdict = Literal["yes", "no", "unresolved"]
+League: TypeAlias = dict[str, dict[str, Estimate]]  # [a][b] is a's reward per step against b
 
 
 class StudyDesign(TypedDict):

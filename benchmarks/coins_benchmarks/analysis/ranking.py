@@ -94,21 +94,13 @@ def self_play(table: Table, agents: Sequence[int]) -> Estimate:
 def _payoff(table: Table, players: Sequence[int], opponents: Sequence[int]) -> SeedScores:
     """Return the mean score of some players against some opponents, for each seed.
 
-    Within a method this is cross-play: an agent's games with itself are left out. The error from
-    training seeds comes from the jackknife, since one agent can be on both sides.
+    Within a method this is cross-play: an agent's games with itself are left out.
     """
     if len(players) == len(opponents) == 1:
         return SeedScores(scores_by_seed(sides(table, players[0], opponents[0])))
     pairs = np.array([(a, b) for a, b in product(players, opponents) if a != b])
     scores = np.array([scores_by_seed(sides(table, a, b)) for a, b in pairs.tolist()])
-    same_method = set(players) & set(opponents)
-    by_training_seed = []
-    for agents in [sorted({*players, *opponents})] if same_method else [players, opponents]:
-        without_each = [scores[(pairs != agent).all(axis=1)] for agent in agents]
-        means = np.array([rest.mean() for rest in without_each if len(rest)])
-        if len(agents) > 1:
-            by_training_seed.append((len(agents) - 1) * means)
-    return SeedScores(scores.mean(axis=0), by_training_seed=by_training_seed)
+    return intervals.average_pairs(pairs, scores)
 
 
 def _estimate(payoff: SeedScores) -> Estimate:

@@ -9,6 +9,7 @@ import typer
 from coins_agents.llm.flags import with_model_flags
 from coins_agents.llm.spending.budget import Budget
 from coins_benchmarks.cli import export as export_commands
+from coins_benchmarks.cli import league as league_commands
 from coins_benchmarks.cli import review as review_commands
 from coins_benchmarks.cli import tables
 from coins_benchmarks.cli.flags import Adjusted, Episodes, MaxCost, MaxRequests, RepairOutages, Seed
@@ -30,6 +31,7 @@ from coins_env.support.text import counted, printable
 app = typer.Typer()
 app.add_typer(review_commands.app)
 app.add_typer(export_commands.app)
+app.add_typer(league_commands.app)
 
 
 @app.command()

@@ -6,7 +6,14 @@ from textwrap import wrap
 from rich import box
 from rich.table import Table
 
-from coins_benchmarks.analysis.figures import Conduct, Dilemma, Profile, StudyDesign, Summary
+from coins_benchmarks.analysis.figures import (
+    Conduct,
+    Dilemma,
+    League,
+    Profile,
+    StudyDesign,
+    Summary,
+)
 from coins_benchmarks.forks.review import Review, ReviewedMove
 from coins_benchmarks.reports import wording
 from coins_benchmarks.reports.character import character
@@ -220,6 +227,16 @@ def _print_worst_moves(name: str, figures: Summary | Profile) -> None:
     moves = figures["adjustment"]["worst_moves"].get(name) if figures["adjustment"] else None
     if moves:
         console.print("Its worst moves:", *(f"  {wording.worst_move(m)}" for m in moves), sep="\n")
+
+
+def show_league(league: League) -> None:
+    """Print each method's reward per step against each other."""
+    rows = (
+        [entrant, opponent, with_margin(cell, 3)]
+        for entrant, cells in league.items()
+        for opponent, cell in cells.items()
+    )
+    _print_table(["Entrant", "Opponent", "Reward per step"], rows)
 
 
 def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

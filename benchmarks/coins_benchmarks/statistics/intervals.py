@@ -74,6 +74,22 @@ def average_agents(scores: Sequence[SeedScores]) -> SeedScores:
     return average_opponents(scores)._replace(by_training_seed=[means])
 
 
+def average_pairs(pairs: NDArray[Any], scores: NDArray[Any]) -> SeedScores:
+    """Average the scores of pairs of agents seed by seed, with the error from their training seeds.
+
+    `pairs` has each pair's two numbers, and `scores` is (pairs, seeds). The error comes from the
+    jackknife, since one agent can be on both sides.
+    """
+    players, opponents = (set(side) for side in pairs.T.tolist())
+    by_training_seed = []
+    for agents in [players | opponents] if players & opponents else [players, opponents]:
+        without_each = [scores[(pairs != agent).all(axis=1)] for agent in sorted(agents)]
+        means = np.array([rest.mean() for rest in without_each if len(rest)])
+        if len(agents) > 1:
+            by_training_seed.append((len(agents) - 1) * means)
+    return SeedScores(scores.mean(axis=0), by_training_seed=by_training_seed)
+
+
 def mean(values: BySeed, rare_move: float = 0, by_training_seed: Sequence[BySeed] = ()) -> Estimate:
     """Return the mean with Student's t interval. The arguments are those of `SeedScores`."""
     error = _standard_error(values, values).widened(rare_move, by_training_seed)

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from coins_benchmarks.analysis.episodes_csv import FORMULA_STARTS
 from coins_benchmarks.storage.folder import EPISODES
 from coins_benchmarks.workflows.studies import open_folder
 from coins_env import CoinsError
 from coins_env.support.errors import check_flag, require_extra
 from coins_env.support.files import AnyPath, check_writable, replacing
+from coins_env.support.text import FORMULA_STARTS
 
 if TYPE_CHECKING:
     import pandas as pd
