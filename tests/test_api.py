@@ -54,6 +54,7 @@ def test_each_public_name_and_method_has_a_docstring(package):
 
 def test_each_function_of_three_lines_or_more_has_a_docstring():
     folders = ["coins_env", "agents/coins_agents", "benchmarks/coins_benchmarks"]
+    folders += ["training/coins_training"]
     bare = []
     for file in (file for folder in folders for file in (ROOT / folder).rglob("*.py")):
         top = ast.parse(file.read_text()).body

@@ -47,6 +47,7 @@ def native() -> None:
         "The same with shuffle = false": in_float32(shuffle=False),
         "A subclass with a loss of its own": in_float32(algorithm=subclass),
         "That subclass with compile = true": in_float32(algorithm=subclass, compile=True),
+        "The same settings on the classic game": in_float32(game="classic"),
         "Two learners": in_float32(2, partner={}),
         "The GRU": in_float32(1, network="gru"),
     }

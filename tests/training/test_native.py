@@ -230,6 +230,7 @@ def test_the_fast_recipe_does_as_well_as_the_default(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # torch's compiler warns of itself
 def test_a_compiled_loss_learns_the_same_weights():
     trainers = [trainer_of(compile=flag, steps=180) for flag in (False, True)]
     for trainer in trainers:

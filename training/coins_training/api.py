@@ -171,6 +171,7 @@ def _plan(
 
 
 def _as_seeds(seeds: Iterable[int] | str | None) -> list[int]:
+    """Return a sweep's seeds as checked integers."""
     if seeds is None:
         return []
     if isinstance(seeds, str):

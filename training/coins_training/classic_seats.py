@@ -38,6 +38,7 @@ class ClassicSeats(Seats):
         return self._room_seeds(), moves, self._place, self._opponent, self._memory
 
     def restore(self, *saved: Any) -> None:
+        """Play the stored moves again, and take over the opponents' memory."""
         seeds, moves, self._place, self._opponent, self._memory = saved
         self._reset(seeds)
         for both in moves:
@@ -48,6 +49,7 @@ class ClassicSeats(Seats):
         return self._batch.outcomes().seeds
 
     def _consult(self, number: int, places: Ints) -> Ints:
+        """Ask one opponent for its moves, and keep its memory."""
         policy = self.pool.policies[number]
         if number not in self._memory:
             self._memory[number] = np.zeros((len(places), policy.memory_size), np.float32)
@@ -57,6 +59,7 @@ class ClassicSeats(Seats):
         return moves
 
     def _step(self, actions: NDArray[np.uint8]) -> tuple[Floats, Flags]:
+        """Play the moves, and keep them for a checkpoint."""
         step = self._batch.step(actions)
         self._moves.append(actions)
         self._observations = step.observations.reshape(2 * len(actions), -1)

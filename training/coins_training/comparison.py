@@ -117,6 +117,7 @@ def compare(agents: Sequence[TrainedAgent]) -> Comparison:
 
 
 def _scores(results: Sequence[Results]) -> Scores:
+    """Return each figure's spread over the seeds, by opponent and for the baselines together."""
     groups = {name: [name] for name in results[0]} | {"baselines": baselines_in(results[0])}
     return {
         group: {
@@ -128,6 +129,7 @@ def _scores(results: Sequence[Results]) -> Scores:
 
 
 def _spread(values: list[float]) -> Spread:
+    """Return the mean of one value for each training seed, with its interval."""
     mean = float(np.mean(values))
     count = len(values)
     if count < 2:
@@ -200,6 +202,7 @@ def draw_curves(curves: Mapping[str, list[Stage]], unit: str, path: Path) -> Non
 
 
 def _draw_band(axes: Axes, curve: list[Stage], opponent: str, fact: str, colour: str) -> None:
+    """Draw one method's mean curve, and its interval as a band."""
     steps = [stage["steps"] for stage in curve]
     spreads = [stage["scores"][opponent][fact] for stage in curve]
     mean, low, high = np.array([(s["mean"], s["low"], s["high"]) for s in spreads], float).T

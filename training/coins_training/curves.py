@@ -78,6 +78,7 @@ def draw(curves: Sequence[Curve], unit: str, path: Path) -> None:
 
 
 def _draw_learner(curve: Curve, unit: str, scores: Axes, thefts: Axes) -> None:
+    """Draw one learner's scores and thefts against each opponent."""
     steps = [point["steps"] for point in curve]
     for axes, fact in ((scores, "score"), (thefts, "thefts")):
         for name in curve[0]["results"]:

@@ -41,6 +41,7 @@ def show_sweep(sweep: Sweep) -> None:
 
 
 def _show_results(title: str, results: Results, recipe: Recipe) -> None:
+    """Print one learner's results, with a row for each opponent."""
     game = game_of(recipe)
     table = _table("Against", "Score", "± s.e.", "Their score", "Thefts", "Their thefts")
     for name, facts in results.items():
@@ -86,6 +87,7 @@ def _table(first: str, *figures: str) -> Table:
 
 
 def _with_interval(spread: Spread, decimals: int) -> str:
+    """Return a mean as text, with its margin if it has one."""
     mean = spread["mean"]
     high = spread["high"]
     text = f"{mean:.{decimals}f}"

@@ -69,6 +69,7 @@ class Coins(Game):
         return CoinsSeats(count, pool, self.config)
 
     def play_both_seats(self, policy: Any, other: Any, seeds: range) -> tuple[Pairs, Pairs]:
+        """Return the scores and the thefts per game, as the mean over both seats."""
         both = play_both_seats(policy, other, self.config, seeds)
         scores = np.mean([games.scores for games in both], axis=0)
         return scores, np.mean([games.thefts for games in both], axis=0)
@@ -102,6 +103,7 @@ class Classic(Game):
         return ClassicSeats(count, pool, self.size)
 
     def play_both_seats(self, policy: Any, other: Any, seeds: range) -> tuple[Pairs, Pairs]:
+        """Return the scores and the thefts per step, as the mean over both seats."""
         first = classic.play_many(policy, other, seeds, size=self.size)
         second = (
             first if other is policy else classic.play_many(other, policy, seeds, size=self.size)

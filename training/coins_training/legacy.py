@@ -33,6 +33,7 @@ def upgrade(state: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
 
 
 def _v2_from_v1(state: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
+    """Return a version 1 checkpoint's contents as version 2 had them."""
     records, log, seat, opponent, *arrays = state["arrays"]
     rooms = from_checkpoint_v1(records.numpy(), log.numpy(), state["notes"])
     return state | {

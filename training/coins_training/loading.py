@@ -59,6 +59,7 @@ def check_unchanged(then: Mapping[str, str], now: Mapping[str, str]) -> None:
 
 
 def changed_error(spec: str) -> CoinsError:
+    """Return the error for a spec that no longer names what it did."""
     return CoinsError(
         f"{spec} has changed since this run began. Put it back as it was, or start a new run."
     )

@@ -134,6 +134,7 @@ class Pool:
 
 
 def _weighted(opponents: Opponents) -> list[tuple[PolicyLike, float]]:
+    """Return each opponent with its checked weight."""
     if isinstance(opponents, Mapping):
         pairs = list(opponents.items())
     elif isinstance(opponents, Sequence) and not isinstance(opponents, str):

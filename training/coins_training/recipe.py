@@ -272,6 +272,7 @@ def _partner_of(recipe: NativeRecipe, home: Path) -> NativeRecipe:
 
 
 def _check_native(recipe: NativeRecipe) -> None:
+    """Refuse keys of the native trainer that do not fit together."""
     if "self" not in map(_plain, recipe.opponents):
         if recipe.partner is not None:
             raise CoinsError("Two learners meet as `self`: put self among the opponents.")

@@ -167,6 +167,7 @@ class CoinsSeats(Seats, BatchFace):
         return observations
 
     def observe_into(self, out: Floats, seats: Ints) -> None:
+        """Write these seats' observations into `out`, with no copy where that is possible."""
         rooms = self._started()
         size = out.shape[1]
         if len(seats) == self.num_envs == self.paired and flat.buffer(size, 0).shape[1] == size:
@@ -176,6 +177,7 @@ class CoinsSeats(Seats, BatchFace):
             both.take(self._place[seats], axis=0, out=out, mode="clip")  # "raise" would buffer
 
     def start_again(self, ended: Flags) -> None:
+        """Start the rooms that have ended again, and draw their seats and opponents."""
         seats = np.flatnonzero(ended)
         rooms = self._started()
         self._scores[seats] = 0
@@ -186,6 +188,7 @@ class CoinsSeats(Seats, BatchFace):
         return self._started().save(), self._place & 1, self._opponent
 
     def restore(self, *saved: Any) -> None:
+        """Replay the stored games up to where they had got to."""
         rooms, seat, opponent = saved
         self._rooms = Rooms.restore(self.config, rooms)
         self._seed = None

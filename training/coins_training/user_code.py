@@ -114,6 +114,7 @@ def _import_file(path: str) -> ModuleType:
 
 
 def _run_as_module(source: bytes, path: str, name: str) -> None:
+    """Run source code as a new module of this name, which stays imported unless it fails."""
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = path
     try:

@@ -51,6 +51,7 @@ def finish(jobs: list[Job], processes: int, ray: str | None, done: Callable[[Job
 
 
 def _train(job: Job, after_checkpoint: Callable[[], None] = lambda: None) -> None:
+    """Start or continue one run in this process."""
     run.train(
         job.loaded.recipe,
         job.folder,
@@ -61,6 +62,7 @@ def _train(job: Job, after_checkpoint: Callable[[], None] = lambda: None) -> Non
 
 
 def _in_processes(jobs: list[Job], count: int, done: Callable[[Job], None]) -> None:
+    """Train the runs in this many processes, calling `done` as each finishes."""
     context = multiprocessing.get_context("spawn")  # a fork of a process with torch can hang
     their_end, our_end = context.Pipe(duplex=False)
     with ProcessPoolExecutor(count, context, _end_with, (their_end,)) as pool, our_end:

@@ -22,6 +22,7 @@ class AdvantageAlignment(PPO):
         self.reach = torch.ones(recipe.envs)  # the weight of the next TD error in W
 
     def advantages(self, rollout: Rollout) -> Tensor:
+        """Return GAE plus the alignment term."""
         recipe = self.recipe
         td_errors = (rollout.td_errors - rollout.td_errors.mean()) / rollout.gae_std
         pasts = []
@@ -56,6 +57,7 @@ class InequityAverse(PPO):
         self.lead = torch.zeros(recipe.envs)
 
     def rewards(self, rollout: Rollout) -> Tensor:
+        """Return the rewards less the cost of the smoothed lead or lag."""
         costs = []
         for gap, done in zip(rollout.rewards - rollout.other_rewards, rollout.dones, strict=True):
             lead = self.smoothing * self.lead + gap

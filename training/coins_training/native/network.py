@@ -43,6 +43,7 @@ class MLP(nn.Module):
         self.outputs = [torch.empty(0, dtype=dtype) for _ in hidden]
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits and the values."""
         if observations.dim() != 2:  # such as a whole rollout's
             leading = observations.shape[:-1]
             logits, values = self(observations.reshape(-1, observations.shape[-1]))
@@ -75,6 +76,7 @@ class RecurrentMLP(nn.Module):
         self.state_size = state_size
 
     def forward(self, observations: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the logits, the values and the last state."""
         time_and_seats = observations.shape[:2]
         first, *later = self.layers
         features = self.activation(first(observations.flatten(0, 1)))

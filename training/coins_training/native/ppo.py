@@ -120,11 +120,19 @@ class PPO:
         if stock_gradient.applies(self) and not self.recipe.compile:
             stock_gradient.backward(self, batch)
             return
-        compute_loss = torch.compile(self.loss) if self.recipe.compile else self.loss
+        compute_loss = self._compiled_loss if self.recipe.compile else self.loss
         loss = self._checked("loss", compute_loss(batch), ())
         if not loss.requires_grad:
             raise CoinsError(f"{type(self).__name__}.loss does not depend on the weights.")
         loss.backward()  # type: ignore[no-untyped-call]
+
+    def _compiled_loss(self, batch: Batch) -> Tensor:
+        """Return the loss through `torch.compile`, which keeps what it has compiled."""
+        try:
+            return torch.compile(self.loss)(batch)
+        except torch._dynamo.exc.BackendCompilerFailed as error:
+            cause = str(error).strip().splitlines()[0]
+            raise CoinsError(f"compile = true failed, so train without it. {cause}") from error
 
     def _order(self, count: int) -> Tensor:
         """Return the numbers below `count`, shuffled if the recipe says so."""

@@ -23,7 +23,7 @@ DERIVED_FROM = (
     "2ac71f9eed3a0221",
     "68b11b138c153e35",
     "a28e4a2bec72203c",
-    "94c5382a0d0569d5",
+    "9ea1e277fdb84b85",
     "e6825c32f7b6b81d",
 )
 

@@ -49,6 +49,7 @@ class NativeTrainer(Trainer):
         np.empty(2**24, np.uint8)
 
     def update(self) -> None:
+        """Play a round's games, and let each learner learn from its rollout."""
         # A user's code may draw on the global generators, for dropout or noise.
         with seeded(self.recipe.seed, self.rounds) if self.loaded.code else nullcontext():
             for algorithm, rollout in zip(self.algorithms, self.rollouts(), strict=True):
@@ -79,6 +80,7 @@ class NativeTrainer(Trainer):
         return rollouts
 
     def networks(self) -> list[TrainedPolicy]:
+        """Return each learner's network as a policy."""
         exported: list[TrainedPolicy] = []
         for recipe, actor in zip(self.recipe.learners, self.actors, strict=True):
             if recipe.network in self.loaded.code:
@@ -101,6 +103,7 @@ class NativeTrainer(Trainer):
         return [list(actor.recent_scores) for actor in self.actors]
 
     def metrics(self) -> list[dict[str, float]]:
+        """Return what each algorithm has put in its `metrics`."""
         return [
             {
                 f"train/{name}": float(torch.as_tensor(value).detach())
@@ -110,6 +113,7 @@ class NativeTrainer(Trainer):
         ]
 
     def state(self) -> dict[str, Any]:
+        """Return each learner's attributes, recurrent state and recent scores."""
         learners = [
             {
                 "algorithm": save_attributes(algorithm, self._warn_once),
@@ -121,6 +125,7 @@ class NativeTrainer(Trainer):
         return {"learners": learners}
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Give each learner back what `state` returned."""
         learners = zip(self.algorithms, self.actors, state["learners"], strict=True)
         for algorithm, actor, stored in learners:
             restore_attributes(algorithm, stored["algorithm"])
@@ -128,6 +133,7 @@ class NativeTrainer(Trainer):
             actor.recent_scores.extend(stored["recent_scores"])
 
     def _add_learner(self, recipe: NativeRecipe, seats: Ints) -> None:
+        """Make the network, the algorithm and the actor of the learner in these seats."""
         network = self._make_network(recipe)
         if state_size_of(network) and recipe.minibatch % recipe.rollout:
             raise CoinsError(
@@ -145,6 +151,7 @@ class NativeTrainer(Trainer):
         self.actors.append(Actor(network, seats, recipe.input_size, scale, algorithm.random))
 
     def _make_network(self, recipe: NativeRecipe) -> nn.Module:
+        """Return the untrained network that a learner's recipe names."""
         sizes = recipe.input_size, self.game.actions
         if recipe.network in self.loaded.code:
             return policies.make_module(self.loaded.code[recipe.network], recipe.network, *sizes)
@@ -188,6 +195,7 @@ class NativeTrainer(Trainer):
             rollout.rewards = torch.from_numpy(np.stack(paid))
 
     def _warn_once(self, text: str) -> None:
+        """Pass a warning to the observer, unless it has had that one already."""
         if text not in self._warned:
             self._warned.add(text)
             observer().warning(text)

@@ -43,6 +43,7 @@ class SB3Trainer(Trainer):
         self.model.set_logger(Logger(None, []))
 
     def update(self) -> None:
+        """Set this round's schedules, and let SB3 learn for one round."""
         recipe = self.recipe
         model = self.model
         # SB3's own schedules would start over with each call of `learn`.
@@ -57,6 +58,7 @@ class SB3Trainer(Trainer):
         model.learn(recipe.round_steps, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
 
     def networks(self) -> list[TrainedPolicy]:
+        """Return a copy of the model's policy network."""
         policy = from_sb3(self.model)
         assert isinstance(policy, TrainedPolicy)
         return [policy]
@@ -68,11 +70,13 @@ class SB3Trainer(Trainer):
         return [{name: float(value) for name, value in self.model.logger.name_to_value.items()}]
 
     def save_model(self, path: Path) -> None:
+        """Write the model as SB3's own zip."""
         self.model.save(packed := io.BytesIO())  # torch would garble the error of a full disk
         with replacing(path) as draft:
             draft.write_bytes(packed.getbuffer())
 
     def state(self) -> dict[str, Any]:
+        """Return the model's parameters, counters, buffers and random streams."""
         model = self.model
         kind, key, *rest = np.random.get_state()
         return {
@@ -86,6 +90,7 @@ class SB3Trainer(Trainer):
         }
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Put what `state` returned back into the model."""
         model = self.model
         model.learn(0, reset_num_timesteps=False)  # makes the buffers that are filled in below
         model.set_parameters(state["parameters"])
@@ -110,6 +115,7 @@ class SB3Trainer(Trainer):
 
 
 def _build(recipe: Recipe, env: CoinsVecEnv) -> BaseAlgorithm:
+    """Return the untrained SB3 model that a recipe describes."""
     options: dict[str, Any] = {
         "policy": "MlpPolicy",
         "env": env,

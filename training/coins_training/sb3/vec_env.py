@@ -27,6 +27,7 @@ def _check_no_rendering(mode: object) -> None:
 
 
 def _check_prosocial(prosocial: object) -> float:
+    """Return the weight of the other cog's reward, if it is a finite number."""
     if not isinstance(prosocial, int | float) or not np.isfinite(prosocial):
         raise CoinsError(f"prosocial must be a finite number, not {prosocial!r}.")
     return prosocial
@@ -70,6 +71,7 @@ class CoinsVecEnv(CoinsSeats, VecEnv):
         self._actions = check_actions(actions, (self.num_envs,))
 
     def step_wait(self) -> VecEnvStepReturn:
+        """Play a beat, and return the observations, rewards, dones and infos."""
         beat = self.play_beat(self._actions)
         dones = beat.dones
         rewards = beat.rewards + self.prosocial * beat.other_rewards
@@ -104,6 +106,7 @@ class CoinsVecEnv(CoinsSeats, VecEnv):
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        """Set `config`, `prosocial` or `reward` for all seats."""
         if indices is not None:
             raise CoinsError("The seats of a CoinsVecEnv share their attributes: give no indices.")
         setattr(
