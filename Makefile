@@ -4,7 +4,7 @@ PIP := -m pip install --quiet --constraint constraints.txt
 MIRROR := llm:agents/examples/strategies/mirror.txt
 SMOLLM := --model hf:HuggingFaceTB/SmolLM2-135M-Instruct --framing compact
 
-.PHONY: demo demo-model test test-slow lint speed
+.PHONY: demo demo-model test test-slow lint docs speed
 
 demo: .venv/.base
 	$(BIN)/coins play reciprocator greedy --seed 7
@@ -28,6 +28,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/python -m docs.tools.reference
+	$(BIN)/mkdocs build
 
 speed: .venv-speed/.installed
 	.venv-speed/bin/python -m benchmarks.speed

@@ -46,7 +46,7 @@ __all__ = [
     "write_replay",
 ]
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 env = CoinsEnv
 parallel_env = CoinsParallelEnv

@@ -3,7 +3,7 @@
 import ast
 import importlib
 import inspect
-import re
+import json
 from dataclasses import is_dataclass
 from importlib.metadata import metadata
 from pathlib import Path
@@ -11,30 +11,26 @@ from pathlib import Path
 import pytest
 
 import coins_env
+from docs.tools import reference
+from tests.released.snapshot import PACKAGES, breaks, describe, parameters
 
 ROOT = Path(__file__).parents[1]
-PAGE = (ROOT / "docs/api.md").read_text()
-SECTIONS = dict(re.findall(r"^## (\S+)\n(.*?)(?=^## |\Z)", PAGE, re.MULTILINE | re.DOTALL))
-PACKAGES = ["coins_env", "coins_agents", "coins_agents.llm", "coins_training", "coins_benchmarks"]
-PACKAGES += ["coins_benchmarks.export", "coins_env.classic", "coins_training.native"]
 
 
-def listed(package):
-    """Each name in the first column, with the text of its signature if it has one."""
-    cells = " ".join(re.findall(r"^\| (`.*?) \|", SECTIONS[package], re.MULTILINE))
-    return dict(re.findall(r"`(\w+)(?:\((.*?)\))?`", cells))
+def test_the_reference_pages_are_up_to_date():
+    assert sorted(reference.PACKAGES) == sorted(PACKAGES)
+    for path, text in reference.pages().items():
+        assert path.read_text() == text, "Run `make docs`."
 
 
-@pytest.mark.parametrize("package", PACKAGES)
-def test_the_reference_has_each_public_name_with_its_true_parameters(package):
-    module = importlib.import_module(package)
-    assert sorted(listed(package)) == sorted(module.__all__)
-    for name, signature in listed(package).items():
-        if signature:
-            parameters = inspect.signature(getattr(module, name)).parameters.values()
-            named = [each.name for each in parameters if each.kind != each.VAR_KEYWORD]
-            shown = re.findall(r"(?:^|, )(\w+)", signature)
-            assert shown + ["variant", "config"] * signature.endswith(", …") == named
+@pytest.mark.parametrize("file", sorted(ROOT.glob("tests/released/data/*/surface.json")))
+def test_every_call_that_a_release_took_still_works(file):
+    assert list(breaks(json.loads(file.read_text()), describe(PACKAGES))) == []
+
+
+def test_a_changed_signature_counts_as_a_break():
+    old = {"f": parameters(lambda a, b=1, *, c=2: 0), "g": None}
+    assert len(list(breaks(old, {"f": parameters(lambda a, *, b=3, d: 0)}))) == 6
 
 
 @pytest.mark.parametrize("package", PACKAGES)
@@ -72,4 +68,6 @@ def test_each_function_of_three_lines_or_more_has_a_docstring():
 
 def test_the_version_is_the_distributions(coins):
     assert coins("--version").out == f"coins-env {coins_env.__version__}\n"
+    assert f"\nversion: {coins_env.__version__}\n" in (ROOT / "CITATION.cff").read_text()
+    assert f"\n## {coins_env.__version__}\n" in (ROOT / "CHANGELOG.md").read_text()
     assert coins_env.__version__ == metadata("coins-env")["Version"]

@@ -63,32 +63,57 @@ Setting: TypeAlias = bool | int | float | str | list[int | float]
 class Recipe(BaseModel):
     """The keys that every algorithm takes. The defaults are tuned for PPO."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
 
     version: Literal[1] = 1
+    """Of the recipe format."""
     trainer: str = "sb3"
+    """`"sb3"` or `"native"`. It is native by default if another key needs that."""
     algorithm: str
+    """`"ppo"`; with SB3 also `"a2c"` or `"dqn"`; natively also `"py:file.py:Name"`."""
     game: str = "coins"
+    """`"coins"`, or `"classic"` for the classic Coin Game."""
     steps: Annotated[int, BeforeValidator(_whole)] = Field(2_000_000, ge=1, le=10**12)
+    """How many samples to learn from, rounded up to whole rounds of `envs` × `rollout`."""
     seed: int = Field(0, ge=0, lt=2**32)  # NumPy's limit
+    """The training seed."""
     variant: Annotated[str, BeforeValidator(_plain)] = "standard"
+    """The game's variant."""
     config: dict[str, int] = {}
+    """A table of config fields, on top of the variant. The classic game has only `size`."""
     opponents: Annotated[dict[str, float], BeforeValidator(_equal_weights)] = dict.fromkeys(
         BASELINES, 1.0
     )
+    """A list, or a table of weights. Files are looked for beside the recipe first."""
     prosocial: float = Field(0.0, ge=-100, le=100)
+    """The reward is the learner's own plus this many times the other cog's."""
     reward: str = ""
+    """A function of your own, as `py:module:name`, in place of `prosocial`."""
     hidden: Layers = [64, 64]
+    """The sizes of up to 8 layers, each of up to 1024 units."""
     activation: Annotated[Literal["relu", "tanh"], BeforeValidator(_plain)] = "relu"
+    """After each hidden layer."""
     envs: int = Field(1024, ge=2, le=2**16)
+    """How many seats play at once."""
     rollout: int = Field(16, ge=1)
+    """The steps in each seat between two updates."""
     gamma: Fraction = 1.0
+    """The discount. Games end by themselves, so none is needed."""
     learning_rate: Schedule = [3e-3, 0.0]
+    """A pair goes from its first number to its second over the run. One number stays put."""
     bfloat16: bool = False
+    """Multiply in bfloat16 if the processor has AVX-512 BF16, but not in a GRU or your own
+    network."""
     sampled: bool = False
+    """Play the distribution, and not the best action, in evaluations, the league and cross-play."""
     evaluation_seeds: int = Field(4000, ge=2, le=100_000)
+    """The game seeds of the last evaluation."""
     stages: int = Field(20, ge=1, le=1000)
+    """How often the run is evaluated, and a snapshot is taken."""
     league_size: int = Field(LEAGUE_SIZE, ge=1, le=1000)
+    """How many snapshots a league holds."""
 
     @property
     def learners(self) -> Sequence["Recipe"]:
@@ -126,31 +151,50 @@ class Recipe(BaseModel):
 class PPORecipe(Recipe):
     algorithm: str = "ppo"
     minibatch: int = Field(1024, ge=2)
+    """The samples in one gradient step."""
     epochs: int = Field(2, ge=1, le=100)
+    """How often each sample is used."""
     gae_lambda: Fraction = 0.8
+    """The λ of generalised advantage estimation."""
     entropy: Schedule = [0.05, 0.005]
+    """The entropy bonus, as one number or a pair."""
 
 
 class NativeRecipe(PPORecipe):
     trainer: str = "native"
     inputs: int = Field(DEFAULT_INPUTS, ge=1, le=flat.SIZE)
+    """How many of the observation's floats it reads. The first 64 hold the clock, both cogs and the
+    last four beats."""
     envs: int = Field(2048, ge=2, le=2**16)
     rollout: int = Field(8, ge=1)
     minibatch: int = Field(4096, ge=2)
     epochs: int = Field(1, ge=1, le=100)
     standardize: bool = False
+    """Centre and scale each input. The saved weights take raw observations all the same."""
     value_weight: float = Field(0.5, gt=0, le=100)
+    """The weight of the value loss, before it is divided by the advantages' deviation."""
     alignment: float = Field(0.0, ge=0, le=100)
+    """The β of Advantage Alignment, which acts on the seats that play `self`."""
     alignment_decay: Fraction = 1.0
+    """Its d: how much of the past's weight is left after a step."""
     alignment_form: Annotated[Literal["cut", "paper"], BeforeValidator(_plain)] = "cut"
+    """`"paper"` is its sum as published, and `"cut"` looks only at the past."""
     network: str = "mlp"
+    """`"mlp"`, `"gru"`, or a module of your own as `"py:file.py:name"`."""
     gru_size: int = Field(32, ge=1, le=1024)
+    """The size of the GRU's state."""
     clip: float = Field(0.2, gt=0, le=100)
+    """How far PPO lets a probability ratio move."""
     max_grad_norm: float = Field(0.0, ge=0)
+    """The limit on the gradient's norm, or 0 for none."""
     shuffle: bool = True
+    """If false, minibatches are cut from the rollout in order."""
     compile: bool = False
+    """Pass the loss through `torch.compile`."""
     settings: dict[str, Setting] = {}
+    """A table of values for the attributes of your own algorithm."""
     partner: dict[str, Any] | None = None
+    """A table of the keys that differ for a second learner."""
 
     @property
     def input_size(self) -> int:
@@ -177,7 +221,9 @@ class DQNRecipe(Recipe):
     minibatch: int = Field(512, ge=2, le=2**16)
     epochs: int = Field(2, ge=1, le=100)
     memory: int = Field(32_768, ge=1, le=ROUND_LIMIT)
+    """The steps in the replay buffer."""
     epsilon: Schedule = [0.3, 0.02]
+    """The chance of a random intent, as one number or a pair."""
 
 
 TRAINERS: dict[str, dict[str, type[Recipe]]] = {

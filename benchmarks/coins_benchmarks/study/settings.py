@@ -80,24 +80,38 @@ class _ModelTable(BaseModel, extra="allow", defer_build=True):
     name: str | None = None
 
 
-class _EntrantTable(BaseModel, extra="allow", defer_build=True):
+class EntrantTable(BaseModel, extra="allow", defer_build=True, use_attribute_docstrings=True):
     """An `[[entrant]]` table. It stands for every combination of the values in its lists."""
 
     policy: Annotated[list[str], Field(min_length=1), _OneOrMore]
+    """A spec or a panel, or a list of them."""
     model: Annotated[list[Annotated[_ModelTable, _AsTable]], Field(min_length=1), _OneOrMore] = []
+    """A model, or a list of them. One may be a table with a `name` and options of its own."""
     name: str | None = None
+    """Its name, in which `{policy}`, `{model}` or a listed option in braces is filled in."""
     talk: StrictBool | _TalkLevels | None = None
+    """Whether its games have talk, or a list of both."""
 
 
-class _StudyFile(BaseModel, defer_build=True):
+class StudyFile(BaseModel, defer_build=True, use_attribute_docstrings=True):
+    """The top of a study's TOML file."""
+
     episodes: StrictInt | None = None
+    """The seeds for each pairing: by default 1,000, or 10 with a model."""
     seed: StrictInt | None = None
+    """The first seed, or else 0."""
     variant: str | None = None
+    """The game's variant, or else `standard`."""
     adjusted: StrictBool | None = None
-    talk: StrictBool | _TalkLevels | None = None  # a list is for each entrant that has none
+    """Whether to take the luck out of the scores: by default, if an entrant asks a model."""
+    talk: StrictBool | _TalkLevels | None = None
+    """Whether the seats hear each other. A list stands for each entrant that has no `talk`."""
     config: dict[str, Any] = {}
+    """A table of config fields, on top of the variant."""
     against: Annotated[list[str], Field(max_length=MAX_PLAYERS), _OneOrMore] = []
+    """Specs or panels. With none, the entrants meet each other."""
     entrant: Annotated[list[dict[str, Any]], Field(max_length=MAX_PLAYERS)]
+    """An `[[entrant]]` table for each."""
 
 
 def read_study_file(path: AnyPath, model_options: Mapping[str, Any]) -> StudySettings:
@@ -105,8 +119,8 @@ def read_study_file(path: AnyPath, model_options: Mapping[str, Any]) -> StudySet
     table = read_toml(path, "tournament file", MAX_BYTES)
     home = Path(path).expanduser().parent
     try:
-        check_keys("key", table, _StudyFile.model_fields)
-        file = _StudyFile.model_validate(table)
+        check_keys("key", table, StudyFile.model_fields)
+        file = StudyFile.model_validate(table)
         fields = file.config | ({"talk": file.talk} if isinstance(file.talk, bool) else {})
         Config.from_fields(file.variant or "standard", fields)
         defaults = {"talk": file.talk} if isinstance(file.talk, list) else {}
@@ -144,9 +158,9 @@ def _expand_entrant(
     entry: dict[str, Any], home: Path, shared: Mapping[str, Any], places_left: int
 ) -> Iterator[Entrant]:
     """Yield the entrants that one table stands for. `shared` are the flags' model options."""
-    check_keys("key", entry, [*_EntrantTable.model_fields, *ModelOptions.model_fields])
+    check_keys("key", entry, [*EntrantTable.model_fields, *ModelOptions.model_fields])
     try:
-        written = _EntrantTable.model_validate(entry)
+        written = EntrantTable.model_validate(entry)
     except ValidationError as error:
         raise CoinsError(f"{first_problem(error)}.") from None
     models: list[_ModelTable | None] = [*written.model] or [None]
@@ -169,14 +183,14 @@ def _expand_entrant(
             yield _with_levels(entrant, name, model, chosen)
 
 
-def _options_of(written: _EntrantTable, model: _ModelTable | None) -> dict[str, Any]:
+def _options_of(written: EntrantTable, model: _ModelTable | None) -> dict[str, Any]:
     """Return an entrant's model options, with those of one of its models on top."""
     options = (written.model_extra or {}) | (model.model_dump(exclude={"name"}) if model else {})
     check_keys("key", options, ModelOptions.model_fields)
     return options
 
 
-def _listed_options(written: _EntrantTable, model: _ModelTable | None) -> dict[str, list[Any]]:
+def _listed_options(written: EntrantTable, model: _ModelTable | None) -> dict[str, list[Any]]:
     """Return the options that are given as lists of levels, in a fixed order."""
     options = _options_of(written, model)
     lists = {n: options[n] for n in ModelOptions.model_fields if isinstance(options.get(n), list)}
