@@ -8,6 +8,7 @@ import argparse
 import shutil
 from pathlib import Path
 
+import torch
 from datasets import Dataset, load_dataset
 from peft import LoraConfig
 from teachers import OPPONENTS, TAUGHT, WORDINGS
@@ -61,6 +62,7 @@ def tokenize(row):
 
 
 chosen = Dataset.from_pandas(kinds.head(arguments.rows))
+has_bfloat16 = torch.cpu._is_avx512_bf16_supported()  # others imitate it, far more slowly
 set_seed(0)
 trainer = ReplyTrainer(
     arguments.model,
@@ -73,8 +75,9 @@ trainer = ReplyTrainer(
         learning_rate=8e-4,
         warmup_steps=10,
         use_cpu=True,
+        bf16=has_bfloat16,
         model_init_kwargs={
-            "dtype": "bfloat16",
+            "dtype": "bfloat16" if has_bfloat16 else "float32",
             "attn_implementation": "eager",
             "use_kernels": False,
         },

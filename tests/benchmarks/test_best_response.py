@@ -97,5 +97,7 @@ def test_a_clone_shows_most_of_a_planted_weakness(name):
 def test_no_gain_is_claimed_from_a_strict_model():
     found = find_exploit(stand_ins.strict, STANDARD, plan_seeds(3000, STANDARD), [])
     for games, seat in found.trial:
-        figures = best_response._figures("planner", [games if seat else games.swapped()], STANDARD)
+        figures = best_response._response_figures(
+            "planner", [games if seat else games.swapped()], STANDARD
+        )
         assert not figures["exploited"]

@@ -192,7 +192,7 @@ def test_asking_three_times_for_a_vote_gets_three_answers():
 def test_a_quote_names_the_model_and_a_price_and_sends_nothing(capsys):
     with ModelServer() as server:
         study(load_policy("llm:neighbour", price="1,5", **server.options()), max_requests=0)
-    assert "A: up to 6 to openai:stand-in, about $0.007" in capsys.readouterr().err
+    assert "A: up to 6 requests to openai:stand-in, about $0.007" in capsys.readouterr().err
     assert not server.requests
 
 

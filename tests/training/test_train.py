@@ -144,6 +144,12 @@ def test_ctrl_c_says_how_to_continue_and_slow_opponents_are_announced(train, mon
 
 
 @pytest.mark.usefixtures("no_pictures")
+def test_the_suggested_game_has_the_runs_rules(coins):
+    Path("own.toml").write_text(f'{TINY_FILE}variant = "scarce"\n[config]\ntheft_penalty = 3\n')
+    result = coins("train", "--recipe", "own.toml", "--out", "own")
+    assert "reciprocator --variant scarce --set theft_penalty=3" in result.out
+
+
 def test_another_run_is_never_overwritten(train):
     train()
     before = contents("run")

@@ -92,7 +92,11 @@ def _show(finished: "Run | Sweep") -> None:
         for learner, file in zip(learners, run.WEIGHTS, strict=False)
     ]
     players = [*specs, "reciprocator"][:2]
-    console.print(printable(f"Try it: coins play {shlex.join(players)}"))
+    recipe = finished.recipe
+    rules = [] if recipe.variant == "standard" else ["--variant", recipe.variant]
+    for name, value in recipe.config.items():
+        rules += ["--set", f"{name}={value}"]
+    console.print(printable(f"Try it: coins play {shlex.join([*players, *rules])}"))
 
 
 def _cores() -> int:

@@ -226,7 +226,8 @@ def _print_worst_moves(name: str, figures: Summary | Profile) -> None:
     """Print a model's costliest moves, if any were found."""
     moves = figures["adjustment"]["worst_moves"].get(name) if figures["adjustment"] else None
     if moves:
-        console.print("Its worst moves:", *(f"  {wording.worst_move(m)}" for m in moves), sep="\n")
+        heading = "Its worst moves for its own score, if a sound script plays on:"
+        console.print(heading, *(f"  {wording.worst_move(m)}" for m in moves), sep="\n")
 
 
 def show_league(league: League) -> None:

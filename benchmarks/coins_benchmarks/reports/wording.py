@@ -323,7 +323,8 @@ def adjustment_notes(figures: Summary | Profile) -> list[str]:
     sentences = [
         "An adjusted score counts what each move was worth on average over many simulated futures, "
         "in place of how the coins happened to fall. It estimates the same mean as the raw score, "
-        "from the same games, with most of the luck gone."
+        "from the same games, with most of the luck gone. With few seeds, its interval may "
+        "still be the wider one."
     ]
     by_reason = defaultdict(list)
     for name, reason in adjustment["raw_against"].items():

@@ -27,7 +27,7 @@ class _EntrantEstimate:
         cost = "at no known price (give --price IN,OUT)"
         if self.dollars_a_request is not None:
             cost = f"about {money(self.requests * self.dollars_a_request)}"
-        lines = [f"  {name}: up to {self.requests:,}{model}, {cost}"]
+        lines = [f"  {name}: up to {counted(self.requests, 'request')}{model}, {cost}"]
         for reason, games in self.games_by_reason.most_common():
             lines.append(f"    {counted(games, 'game')}: {reason}")
         if self.sample and not self.sample.request.is_reusable:
