@@ -108,7 +108,7 @@ def test_a_released_panel_never_changes(tmp_path):
 
 def test_a_game_too_short_for_the_probes_says_so(coins):
     done = coins("profile", "grim", "--episodes", 1, "--set", "min_beats=1", "--set", "max_beats=1")
-    assert done.out.count("Not tested") == 3
+    assert done.out.count("Not tested") == 5
 
 
 def test_a_prompts_profile_is_kept_and_never_paid_for_twice(coins):
