@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import TypeAlias
 
 from coins_agents.learned.network import TrainedPolicy
-from coins_training.games import Game
+from coins_training.games import GameSetup
 
 FIRST_SEED = 2**53  # every seed that training plays is a hash below this
 SELF = "self"
@@ -18,7 +18,7 @@ Results: TypeAlias = dict[str, dict[str, float]]
 
 
 def evaluate(
-    network: TrainedPolicy, game: Game, seeds: int, opponents: Iterable[str] | None = None
+    network: TrainedPolicy, game: GameSetup, seeds: int, opponents: Iterable[str] | None = None
 ) -> Results:
     """Return results against `opponents`: by default the baselines, and itself in two ways.
 
@@ -36,7 +36,9 @@ def evaluate(
     return results
 
 
-def evaluate_learners(policies: Sequence[TrainedPolicy], game: Game, seeds: int) -> list[Results]:
+def evaluate_learners(
+    policies: Sequence[TrainedPolicy], game: GameSetup, seeds: int
+) -> list[Results]:
     """Return the results of each learner of a run. Two learners also play each other."""
     results = [evaluate(policy, game, seeds) for policy in policies]
     if len(policies) == 2:
@@ -45,7 +47,7 @@ def evaluate_learners(policies: Sequence[TrainedPolicy], game: Game, seeds: int)
     return results
 
 
-def match(policy: object, other: object, game: Game, seeds: int) -> dict[str, float]:
+def match(policy: object, other: object, game: GameSetup, seeds: int) -> dict[str, float]:
     """Play that many unseen seeds from both seats, and return the means."""
     # A seed's two games share their coins, so they count as one.
     scores, thefts = game.play_both_seats(policy, other, range(FIRST_SEED, FIRST_SEED + seeds))

@@ -23,7 +23,7 @@ from coins_training.seats import CoinsSeats, Seats
 Pairs = NDArray[np.float64]  # (seeds, mine and theirs)
 
 
-class Game(ABC):
+class GameSetup(ABC):
     """A game with its settings. Two are equal if their agents can play each other."""
 
     actions: ClassVar[int]
@@ -51,7 +51,7 @@ class Game(ABC):
 
 
 @dataclass(frozen=True)
-class Coins(Game):
+class Coins(GameSetup):
     """The main game."""
 
     config: Config
@@ -84,7 +84,7 @@ class Coins(Game):
 
 
 @dataclass(frozen=True)
-class Classic(Game):
+class Classic(GameSetup):
     """The papers' game. Its figures are per step, as theirs are."""
 
     size: int
@@ -119,6 +119,6 @@ class Classic(Game):
         return np.array([batch.step(each).observations for each in moves])
 
 
-def game_of(recipe: Recipe) -> Game:
+def game_of(recipe: Recipe) -> GameSetup:
     """Return the game that a recipe trains on."""
     return Classic(recipe.board_size) if recipe.game == "classic" else Coins(recipe.coins_config)

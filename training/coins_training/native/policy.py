@@ -18,7 +18,7 @@ from coins_agents.learned.weights import MODULE_FORMAT, from_arrays
 from coins_env import CoinsError, Config, Orders, Policy, View
 from coins_env.observations import flat
 from coins_env.support.arrays import Floats
-from coins_training.games import Classic, Coins, Game
+from coins_training.games import Classic, Coins, GameSetup
 from coins_training.native.network import MLP, RecurrentMLP, check_network, state_size_of, step
 from coins_training.native.rollout import InputScale
 from coins_training.trainer import one_thread, seeded
@@ -28,7 +28,7 @@ BLOCK = 128  # rows in each call of a user's module
 
 
 def export_built_in(
-    network: MLP | RecurrentMLP, game: Game, activation: str, scale: InputScale | None
+    network: MLP | RecurrentMLP, game: GameSetup, activation: str, scale: InputScale | None
 ) -> TrainedPolicy:
     """Return a copy of a built-in network without its value, which plays without torch."""
     layers = [*network.layers, network.head]
@@ -52,7 +52,7 @@ class _WrappedModule(TrainedPolicy):
     """A user's torch module as a policy. A recurrent one's state is the policy's memory."""
 
     module: nn.Module = field(repr=False)
-    game: Game = field(repr=False)
+    game: GameSetup = field(repr=False)
     inputs: int
     name: str
     sampled: bool = False
@@ -145,7 +145,7 @@ def as_policy(
 
 
 def module_arrays(
-    module: nn.Module, game: Game, spec: str, inputs: int, scale: InputScale | None
+    module: nn.Module, game: GameSetup, spec: str, inputs: int, scale: InputScale | None
 ) -> dict[str, Any]:
     """Return what the weights file of a user's module holds."""
     arrays: dict[str, Any] = {
@@ -160,7 +160,7 @@ def module_arrays(
 
 
 def policy_from_arrays(
-    arrays: Mapping[str, Any], game: Game, code: Mapping[str, Any], name: str
+    arrays: Mapping[str, Any], game: GameSetup, code: Mapping[str, Any], name: str
 ) -> TrainedPolicy:
     """Return the policy that the arrays of a weights file describe.
 

@@ -12,7 +12,7 @@ from coins_env import CoinsError
 from coins_env.support.arrays import Ints
 from coins_env.support.errors import check_keys
 from coins_env.support.observer import observer
-from coins_training.games import Game, game_of
+from coins_training.games import GameSetup, game_of
 from coins_training.loading import LoadedRecipe
 from coins_training.native import policy as policies
 from coins_training.native.algorithms import AdvantageAlignment
@@ -201,7 +201,7 @@ class NativeTrainer(Trainer):
             observer().warning(text)
 
 
-def _input_scale(game: Game, inputs: int) -> InputScale:
+def _input_scale(game: GameSetup, inputs: int) -> InputScale:
     """Return each input's mean and spread in typical play."""
     observations = torch.from_numpy(game.typical_observations(inputs))
     std = observations.std(dim=(0, 1, 2)) + 0.15  # some never vary
