@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from coins_agents.planning.triggers import allows_theft
 from coins_benchmarks.analysis.figures import Conduct
 from coins_benchmarks.statistics import intervals
 from coins_benchmarks.statistics.intervals import BySeed, Estimate, SeedScores
 from coins_benchmarks.study.plan import Pairing, Plan
 from coins_benchmarks.study.results import Games, Table, sides
-from coins_env import Intent
 from coins_env.support.arrays import Flags
 
 AdjustedScores: TypeAlias = Mapping[Pairing, SeedScores]  # by entrant and opponent
@@ -25,7 +25,7 @@ def games_of(plan: Plan, table: Table, entrant: int) -> list[Games]:
 
 def hostile_beats(games: Games) -> Flags:
     """Return whether each of the first player's intents allowed theft: (games, max_beats)."""
-    return np.isin(games.intents[:, 0], (Intent.TAKE_ANY, Intent.TAKE_THEIRS))
+    return allows_theft(games.intents[:, 0])
 
 
 def mean_by_seed(faced: Sequence[Games], column: Column) -> BySeed:

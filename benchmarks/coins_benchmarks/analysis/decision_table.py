@@ -13,10 +13,11 @@ from coins_agents.llm.accounting import Decision
 from coins_agents.llm.spending.store import ReplyStore
 from coins_agents.llm.text.probabilities import OTHER, UNLISTED
 from coins_agents.llm.transcript import with_origin
+from coins_agents.planning.triggers import allows_theft
 from coins_benchmarks.analysis.factors import factor_levels
 from coins_benchmarks.storage.folder import REPLIES, StudyFolder, pairings_of
 from coins_benchmarks.storage.game_files import Record
-from coins_env import CoinsError, Config, Intent
+from coins_env import CoinsError, Config
 from coins_env.engine.rooms import Rooms
 from coins_env.intents import INTENT_NAMES
 
@@ -143,7 +144,7 @@ def _play_columns(
     could_end |= np.arange(1, beats + 1) == config.max_beats
     return {
         "intent": own,
-        "hostile": np.isin(own, (Intent.TAKE_ANY, Intent.TAKE_THEIRS)).astype(np.int8),
+        "hostile": allows_theft(own).astype(np.int8),
         "my_score": scores[..., 0],
         "their_score": scores[..., 1],
         "my_thefts": thefts[..., 0],
