@@ -264,7 +264,8 @@ class ModelClient:
         attempt = self.read(prompt, reply)
         self._failures.count_reply(attempt)
         if options.logprobs and attempt.order and not reply.probabilities:
-            _warn_of_missing_logprobs(reply.server, options.label)
+            with _WARNING_OF_LOGPROBS:
+                _warn_of_missing_logprobs(reply.server, options.label)
         return reply
 
     def _cost_of(self, reply: Completion) -> float | None:
@@ -275,6 +276,9 @@ class ModelClient:
         if self.price and dollars:
             self.price.observe_charge(reply, dollars)
         return dollars
+
+
+_WARNING_OF_LOGPROBS = threading.Lock()  # `cache` alone lets two threads make the first call
 
 
 @cache
