@@ -121,6 +121,13 @@ def test_no_time_or_length_limit_makes_a_fallback(tmp_path, monkeypatch):
     assert count.input_tokens > 3000
 
 
+def test_options_without_effect_are_not_recorded(tmp_path):
+    save_tiny_model(tmp_path)
+    settings = local(tmp_path, temperature=0.5, max_tokens=9).facts["settings"]
+    assert settings["temperature"] == 0.5
+    assert not {"max_tokens", "request_timeout", "lenient"} & settings.keys()
+
+
 def test_a_lora_folder_plays_as_its_merged_model_under_its_own_framing(tmp_path):
     base, tokenizer = save_tiny_model(tmp_path / "base")
     base.name_or_path = str(tmp_path / "base")

@@ -68,10 +68,10 @@ def test_an_edited_prompt_is_bought_anew_with_a_reason_and_undoing_it_is_free(ca
 def test_each_purchase_has_its_reason(capsys):
     model = Model()
     study([model.prompt()])
-    assert "4 games: not played yet" in capsys.readouterr().err
+    assert "4 games: to be played" in capsys.readouterr().err
     study({"neighbour": model.prompt(), "twin": model.prompt()}, ["greedy", "random"], episodes=3)
     said = capsys.readouterr().err
-    assert "2 games: not played yet" in said and "'random' is new" in said
+    assert "2 games: to be played" in said and "'random' is new" in said
     assert "12 games: 'twin' is new (it equals 'neighbour', but each name has replies" in said
 
 
@@ -177,7 +177,7 @@ def test_a_change_is_blamed_only_for_games_that_undoing_it_would_bring_back(caps
     capsys.readouterr()
     study([Model().prompt(temperature=1)], episodes=3, max_requests=0)
     said = capsys.readouterr().err
-    assert "2 games: 'neighbour' has changed" in said and "4 games: not played yet" in said
+    assert "2 games: 'neighbour' has changed" in said and "4 games: to be played" in said
 
 
 def test_a_stopped_run_that_goes_on_has_no_new_players(capsys):

@@ -34,6 +34,10 @@ CONNECTION_OPTIONS = frozenset(
     {"base_url", "invoke_model", "key_variable", "price", "logprobs"}
     | {"request_timeout", "patience", "max_in_flight", "requests_per_minute"}
 )
+# An hf: model writes no text and is sent no request, so these have no effect on it.
+UNUSED_BY_LOCAL_MODELS = frozenset(
+    {"max_tokens", "request_timeout", "lenient", "reply_schema", "reasoning_effort", "extra_body"}
+)
 
 
 class ChatService(NamedTuple):

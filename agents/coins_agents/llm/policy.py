@@ -13,7 +13,7 @@ from coins_agents.llm import transcript
 from coins_agents.llm.client import ModelClient, Request
 from coins_agents.llm.context import ContextMatch, find_context
 from coins_agents.llm.failures import AlwaysFallBack, FailureHandler, StopOnBadSetup
-from coins_agents.llm.options import CONNECTION_OPTIONS, ModelOptions
+from coins_agents.llm.options import CONNECTION_OPTIONS, UNUSED_BY_LOCAL_MODELS, ModelOptions
 from coins_agents.llm.providers.local.folder import fingerprint, own_framing
 from coins_agents.llm.providers.provider import AttemptError, ModelFunction, without_secrets
 from coins_agents.llm.spending.store import Question, digest
@@ -38,6 +38,9 @@ class PromptPolicy(Policy):
     Its `identity` follows from the strategy, the framing and the options that bear on play. A
     `function` cannot be told from an edited one, so it leaves the identity None unless
     `options.identity` names it. Assigning a field renews the identity and the facts.
+
+    It can be pickled, and goes wherever a policy does: into a PettingZoo seat through `Agent`, or
+    into `Coins-v0` as the opponent. The rooms of a batch send their requests together.
     """
 
     strategy: str = field(repr=False)
@@ -218,6 +221,8 @@ def _play_settings(options: ModelOptions, framing: Framing) -> dict[str, Any]:
 def _settings_to_record(options: ModelOptions) -> dict[str, Any]:
     """Return every option that can shape an answer, defaults included, with no secret in it."""
     unrecorded = CONNECTION_OPTIONS - {"request_timeout", "logprobs"} | {"model", "framing"}
+    if options.service == "hf":
+        unrecorded |= UNUSED_BY_LOCAL_MODELS
     settings = options.model_dump(mode="json", exclude=set(unrecorded))
     if weights := fingerprint(options):
         settings["weights"] = weights

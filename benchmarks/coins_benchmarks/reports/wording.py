@@ -295,7 +295,7 @@ def verdict(gap: Gap) -> tuple[str, str]:
     if lead["mean"] == 0 and not lead["high"]:
         return "not resolved", "equal on every seed"
     looks_resolved = lead["low"] is None or lead["low"] > 0 or (lead["high"] or 0) < 0
-    return "not resolved", "too few seeds differ" if looks_resolved else ""
+    return "not resolved", "a gap must show on 6 seeds or more" if looks_resolved else ""
 
 
 def what_would_resolve(gap: Gap, methods: Collection[str] = ()) -> str:

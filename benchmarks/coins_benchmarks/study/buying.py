@@ -63,7 +63,7 @@ def play_paid_games(
     games: Iterable[PaidGame],
     cache: ReplyCache,
     keep: Callable[[PaidGame, Record], None],
-    explain: Callable[[PaidGame, StudySeat], str] = lambda *_: "not played yet",
+    explain: Callable[[PaidGame, StudySeat], str] = lambda *_: "to be played",
     bought: Mapping[str, Tally] | None = None,
 ) -> None:
     """Finish the games that stored replies allow, announce what the others need, and buy it.

@@ -1,4 +1,8 @@
-"""Playing what a folder lacks: first all that is free, then what has to be bought."""
+"""Playing what a folder lacks: first all that is free, then what has to be bought.
+
+A policy that asks a model without declaring `costs_money` is found out when its first request is
+about to leave. Its batch then starts over among the paid games.
+"""
 
 import functools
 from collections import Counter
@@ -194,7 +198,7 @@ class StudyRunner:
         seeds = range(game.seed, game.seed + 1)
         played = [(a, b) for a, b in product(*versions) if self.folder.files.holding((a, b), seeds)]
         if not played:
-            return "not played yet"
+            return "to be played"
         for each in seats:
             number = game.seats.index(each)
             if self._has_changed(keys[number], {pair[number] for pair in played}):
