@@ -4,37 +4,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from coins_agents import play_many
+from benchmarks.false_verdicts import SAMPLE_SIZES, equal_entrants, false_positives
 from coins_benchmarks import run_tournament
 from coins_benchmarks.reports import wording
 from coins_benchmarks.statistics import intervals
 from coins_benchmarks.statistics.gaps import paired_gaps
 from coins_benchmarks.statistics.intervals import SeedScores
-from coins_env.baselines import Scripted
 
 
 def gaps_of(scores):
     return paired_gaps({name: SeedScores(values) for name, values in scores.items()})
-
-
-def equal_entrants(hostility, seeds):
-    """Scores beside honest, (10, seeds), of policies that differ only in the luck they use."""
-
-    def scores(shift):
-        clone = Scripted(lambda view: 1 * (view.luck * 7919**0.5 * 3**shift % 1 < hostility), "c")
-        return play_many(clone, "honest", seeds=range(seeds)).scores[:, 0]
-
-    return np.array([scores(shift) for shift in range(10)])
-
-
-def false_positives(scores, seeds, runs):
-    """The share of runs in which some gap is resolved: without the correction, and with it."""
-    rng, found = np.random.default_rng(0), []
-    for _ in range(runs):
-        sample = rng.permuted(scores[:, rng.choice(scores.shape[1], seeds, replace=False)], axis=0)
-        gaps = gaps_of(dict(enumerate(sample)))
-        found.append([any(gap[key] for gap in gaps) for key in ("resolved", "resolved_holm")])
-    return np.mean(found, axis=0)
 
 
 def test_among_ten_equals_the_corrected_verdict_seldom_resolves_a_gap():
@@ -47,9 +26,8 @@ def test_among_ten_equals_the_corrected_verdict_seldom_resolves_a_gap():
 @pytest.mark.parametrize("hostility", [0.3, 0.01])  # the second leaves most gaps at zero
 def test_false_positives_at_each_number_of_seeds(hostility):
     scores = equal_entrants(hostility, 10_000)
-    for seeds in (2, 3, 5, 10, 30, 100, 1000):
-        alone, corrected = false_positives(scores, seeds, runs=1000)
-        print(f"hostility {hostility}, {seeds} seeds: {alone:.1%} alone, {corrected:.1%} corrected")
+    for seeds in SAMPLE_SIZES:
+        _, corrected = false_positives(scores, seeds, runs=1000)
         assert corrected <= 0.055
 
 
@@ -77,6 +55,11 @@ def test_an_ordinary_gap_gets_the_paired_t_test():
 )
 def test_a_gap_is_resolved_only_if_enough_seeds_show_it(gaps, resolved):
     assert intervals.significant_sign(intervals.difference(np.array(gaps))) == resolved
+
+
+def test_a_gap_on_too_few_seeds_says_how_many_it_takes():
+    [gap] = gaps_of({"a": np.array([5, 5.1, 5.2, 5.3, 5.4]), "b": np.zeros(5)})
+    assert wording.verdict(gap) == ("not resolved", "a gap must show on 6 seeds or more")
 
 
 def test_a_real_gap_among_ten_entrants_is_resolved_on_ten_seeds():
