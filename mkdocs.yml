@@ -19,31 +19,40 @@ nav:
       - tutorial-agent.md
       - tutorial-prompt.md
       - tutorial-algorithm.md
-  - Guides:
+  - Guides for any player:
       - policies.md
-      - environments.md
-      - training.md
-      - algorithms.md
-      - classic.md
-      - prompts.md
-      - text.md
-      - talk.md
       - evaluation.md
-      - studies.md
-      - analysis.md
-      - forks.md
+      - profiles.md
       - watching.md
+      - review.md
+      - search.md
       - hosting.md
       - architecture.md
+  - Guides for learners:
+      - training.md
+      - environments.md
+      - algorithms.md
+      - classic.md
+  - Guides for language models:
+      - prompts.md
+      - studies.md
+      - analysis.md
+      - framings.md
+      - talk.md
+      - harness.md
+      - finetuning.md
   - Reference:
       - rules.md
       - api.md
       - commands.md
       - keys.md
       - formats.md
+      - upgrading.md
       - glossary.md
       - relatives.md
       - changelog.md
   - Results:
-      - speed.md
-      - cooperation.md
+      - results.md
+      - results-speed.md
+      - results-learners.md
+      - results-models.md

@@ -34,6 +34,7 @@ def build_app() -> typer.Typer:
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",  # which wraps a docstring's lines to the terminal
     )
     for entry in sorted(entry_points(group="coins.commands"), key=lambda entry: entry.name):
         app.add_typer(entry.load().app)

@@ -100,8 +100,8 @@ class Policy(ABC):
     """Maps a View to Orders. Subclass it, and set whichever of these attributes apply.
 
     - `name` labels it in replays and tables.
-    - `memory_size` is how many floats it keeps for each room. They are zeros when an episode
-      starts, arrive as `view.memory`, and are replaced by `Orders(…, memory=…)`.
+    - `memory_size` is how many floats it keeps for each room, up to 65,536. They are zeros when an
+      episode starts, arrive as `view.memory`, and are replaced by `Orders(…, memory=…)`.
     - `identity` is a promise that policies with equal identities play alike, so that stored games
       can stand for new ones. Change it with the behaviour. None promises nothing.
     - `blocks` says that a decision waits for something outside, such as a server or a player.
@@ -117,6 +117,9 @@ class Policy(ABC):
 
     The object itself remembers nothing between calls, and draws on no randomness but `view.luck`.
     It can therefore play any number of rooms, in any batches, with the same results.
+
+    To give a say or notes, return `Orders.of` an `Order` for each room. A policy that wraps another
+    should declare that one's `memory_size`, `blocks`, `costs_money` and `hears`.
     """
 
     name: str = "policy"

@@ -40,7 +40,7 @@ class View:
     """
 
     config: Config
-    seat: Ints  # (rooms,)
+    seat: Ints  # (rooms,); it can differ from room to room, as it does in training
     luck: NDArray[np.float64]  # (rooms,) in [0, 1): the one random number a policy may use
     notes: tuple[str, ...]  # (rooms,) from this seat's last order
     memory: Floats  # (rooms, memory_size) from this seat's orders; zeros at first

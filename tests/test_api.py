@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_the_reference_pages_are_up_to_date():
-    assert sorted(reference.PACKAGES) == sorted(PACKAGES)
+    assert sorted(reference.python.PACKAGES) == sorted(PACKAGES)
     for path, text in reference.pages().items():
         assert path.read_text() == text, "Run `make docs`."
 

@@ -9,7 +9,7 @@ import typer
 
 from coins_env import cli
 from coins_env.config import FIELDS
-from coins_env.observations import flat
+from docs.tools import reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -56,20 +56,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
-def observation_table():
-    rows = ["| Index | Field | Raw value x | Stored as |", "|---|---|---|---|"]
-    for field in (field for field in flat.LAYOUT if not field.name.startswith("their_")):
-        first = flat.SLICES[field.name].start
-        index = f"{first}–{first + field.size - 1}" if field.size > 1 else first
-        stored = f"x / {field.scale}" if field.span else f"x / (\\|x\\| + {field.scale})"
-        rows.append(
-            f"| {index} | `{field.name}` | {field.meaning} | {stored.removesuffix(' / 1')} |"
-        )
-    return "\n".join(rows)
-
-
-def test_the_observations_table_is_the_codes_own_layout():
-    assert observation_table() in (ROOT / "docs/environments.md").read_text()
+def test_the_hand_written_pages_stay_short():
+    texts = [page.read_text() for page in PAGES]
+    assert sum(len(text.split()) for text in texts if reference.NOTICE not in text) < 20_000
 
 
 def test_the_config_table_has_the_codes_defaults_and_ranges():

@@ -1,4 +1,4 @@
-"""The study of docs/cooperation.md, a sweep and a profile. Run again, it resumes."""
+"""The study of docs/results-learners.md, a sweep and a profile. Run again, it resumes."""
 
 import argparse
 import shutil

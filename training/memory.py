@@ -1,4 +1,4 @@
-"""The comparison in docs/algorithms.md: a GRU and a plain network, on a task that needs memory."""
+"""The comparison of a GRU with a plain network, on a task that needs memory."""
 
 import numpy as np
 

@@ -19,7 +19,7 @@ import pettingzoo
 
 from benchmarks.speed.timing import Work, race, show
 from benchmarks.speed.training import native, policies, recipes, sb3
-from coins_env import BatchEnv, parallel_env
+from coins_env import BatchEnv, Observer, observing, parallel_env
 from coins_env.classic import BatchEnv as ClassicBatchEnv
 
 CORES = sorted(os.sched_getaffinity(0))
@@ -167,7 +167,8 @@ if __name__ == "__main__":
     only = parser.parse_args().only
     if only:
         os.sched_setaffinity(0, CORES[:1])
-        SECTIONS[only]()
+        with observing(Observer()):  # or an endless run would announce how long it is
+            SECTIONS[only]()
     else:  # a process each, so that no section runs beside the threads and memory of another's peer
         for name in SECTIONS:
             subprocess.run([sys.executable, "-m", __package__, "--only", name], check=True)

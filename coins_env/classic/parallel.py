@@ -27,8 +27,11 @@ Infos = dict[str, dict[str, Any]]
 class ClassicParallelEnv(ParallelEnv[str, Floats, Any]):  # type: ignore[misc]
     """PettingZoo's parallel environment for one classic game: `player_0` is red, `player_1` blue.
 
-    The 50th step terminates an episode, and `max_cycles` truncates it sooner. Infos are empty
-    until the last step.
+    The 50th step terminates an episode, and `max_cycles` truncates it sooner. Infos are empty until
+    the last step, which has `score`, `pickups`, `thefts`, `stolen_from` and `steps`.
+
+    `render_mode` is `ansi`, `rgb_array` or `human`. `pettingzoo.make` knows the game as
+    `coins/classic-v0`. For the turn-based API, wrap it in `pettingzoo.utils.parallel_to_aec`.
     """
 
     def __init__(

@@ -1,4 +1,12 @@
-"""The viewer as one HTML document that loads nothing else. Its parts are in `viewer/`."""
+"""The viewer as one HTML document that loads nothing else. Its parts are in `viewer/`.
+
+A link to a page may end in `#beat=9`. On a page of several games it is `#game=LABEL&beat=9`, with a
+game's label or its index from 0. The page then opens paused, with the notes on show.
+
+The page works in an `<iframe sandbox="allow-scripts">`, where it waits to be started. The framing
+page can post it `{type: "coins.show", game, beat}`. It posts `{type: "coins.height", height}`
+whenever the pixels that it would like change.
+"""
 
 import base64
 import gzip
@@ -64,9 +72,7 @@ def replay_page(replays: Mapping[str, Mapping[str, Any]], *, loop: bool = False)
     """Return an HTML page that plays these replays, with a chooser if there are several.
 
     It fills its window or frame, and starts by itself only when it is not framed. With `loop`, it
-    starts in a frame too, and begins again a few seconds after each end. The fragment
-    `#game=LABEL&beat=N` opens it at that beat, as does the message
-    `{type: "coins.show", game, beat}` from a page that frames it.
+    starts in a frame too, and begins again a few seconds after each end.
     """
     if not replays:
         raise CoinsError("A page needs at least one replay.")

@@ -63,8 +63,11 @@ class BatchEnv(BatchFace):
     """`rooms` games stepped together, with an array for both seats of all of them.
 
     With `autoreset`, a room that ends starts its next episode within the same step. Without, it
-    stays ended, with rewards of 0. `observation_size` asks for only that many of the observation's
-    first floats, which is faster. `threads` never change a game.
+    stays ended, with rewards of 0. A batch may have up to 1,048,576 rooms.
+
+    `observation_size` asks for only that many of the observation's first floats, which is faster.
+    64 holds all but the older history and the board. More `threads` pay off from several thousand
+    rooms, and never change a game.
     """
 
     rooms = Setting(lambda count: check_int("rooms", count, 1, MAX_ROOMS), fixed=True)

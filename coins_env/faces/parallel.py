@@ -31,8 +31,14 @@ def seat_of(agent: str) -> int:
 class CoinsParallelEnv(Episodes, ParallelEnv[str, Floats, Any]):  # type: ignore[misc]
     """PettingZoo's parallel environment: both seats of one room, `player_0` and `player_1`.
 
-    `max_cycles` truncates an episode after that many beats, with the reason `deadline`. Infos are
-    empty until the last step. With `numeric_infos` they always hold the totals so far, and no text.
+    `max_cycles` truncates an episode after that many beats, with the reason `deadline`.
+
+    Infos are empty until the last step, which has `score`, `pickups`, `thefts`, `stolen_from`,
+    `beats` and `reason`. With `numeric_infos` they always hold the five numbers so far, and no
+    text. Tianshou needs that.
+
+    A copy or a pickle goes on exactly as the original would. `pettingzoo.make` knows the game as
+    `coins/coins-v0`.
     """
 
     max_cycles = Setting(

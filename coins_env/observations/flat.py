@@ -1,4 +1,11 @@
-"""The flat observation: its layout, and the kernel that fills it in for both seats."""
+"""The flat observation: its layout, and the kernel that fills it in for both seats.
+
+A learner observes 213 floats. Their layout is the same for every config, and never changes under
+the name `v0`. They hold nothing that the JSON observation does not: no seed, end beat, cooldown or
+intent of the other seat.
+
+`OBSERVATION_FIELDS[name]` is a field's slice. Each `my_` field has a `their_` twin 14 places on.
+"""
 
 import functools
 from dataclasses import dataclass, replace

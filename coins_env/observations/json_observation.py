@@ -1,4 +1,14 @@
-"""The JSON observation, `coins.player.v1`: its type, and its conversion to and from a View."""
+"""The JSON observation, `coins.player.v1`: its type, and its conversion to and from a View.
+
+`coins.player.v1` is the original game's observation, field for field, with more fields under talk.
+
+- `rules` has `pickupReward`, `theftPenalty`, `coinCap`, `coinSpawnIntervalTicks`,
+  `stepCooldownTicks`, the names of the `moves` and `intents`, and two sentences, `restraint` and
+  `endRule`.
+- `beatLog` has an item for each beat, with `beat`, `you`, `them` and `score`. `you` has that beat's
+  `intent`, `pickups` and `thefts`, and `them` has the last two. `score` is the running total, with
+  yours first.
+"""
 
 import reprlib
 from collections.abc import Iterator, Mapping
@@ -74,7 +84,7 @@ class Cog(TypedDict):
 class You(Cog):
     """The observing seat's cog."""
 
-    facing: int
+    facing: int  # 0 north, 1 east, 2 south, 3 west
 
 
 class Them(Cog):
@@ -95,29 +105,29 @@ class Coin(TypedDict):
 class Observation(TypedDict):
     """All that one seat may know before a beat: a `coins.player.v1` state as a dict."""
 
-    type: str
-    protocol: str
-    slot: int
+    type: str  # "state"
+    protocol: str  # "coins.player.v1"
+    slot: int  # this seat
     alias: str
     colour: str
-    beat: int
+    beat: int  # the coming beat; after the end, the last one played
     minBeats: int
     maxBeats: int
     endChancePermille: int
     ticksPerBeat: int
-    tick: int
+    tick: int  # the same as ticksPlayed
     ticksPlayed: int
-    room: dict[str, Any]
+    room: dict[str, Any]  # w, h and interior, with the walls counted in
     rules: dict[str, Any]
     you: You
     them: Them
-    coins: list[Coin]
+    coins: list[Coin]  # oldest first
     beatLog: list[dict[str, Any]]
-    notes: str
+    notes: str  # from this seat's last order
     # Only if the config has talk:
     talk: NotRequired[bool]
-    heard: NotRequired[str]
-    conversation: NotRequired[list[dict[str, Any]]]
+    heard: NotRequired[str]  # what the other seat said in the last beat, or ""
+    conversation: NotRequired[list[dict[str, Any]]]  # {beat, you, them} for each beat with a say
 
 
 def write(config: Config, seat: int, notes: str, room: Record, log: Log) -> Observation:

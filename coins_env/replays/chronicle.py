@@ -1,4 +1,26 @@
-"""An episode's frames and events, made by playing its orders again with the trace on."""
+"""An episode's frames and events, made by playing its orders again with the trace on.
+
+An event has a tick `t`, and a kind `k` with these fields:
+
+- `order`: `beat`, `seat`, `intent`, `source`, `say`, `notes` and `latencyMs`.
+- `blocked`: `seat`, `x`, `y` and `why`. That is `restraint` at a coin that it stepped round, or
+  `contested` at the cog that lost a flip. The original also names `occupied`, which cannot happen.
+- `pickup`: `seat`, `x`, `y`, `colour` and `score`, for a coin of the cog's own colour.
+- `theft`: the same, with `victim` and `penalty`.
+- `spawn`: `x`, `y` and `colour`.
+- `leadchange`: `seat` and `score`.
+- `beatclose`: `beat`, and the running `score`, `pickups` and `thefts`.
+- `truce`: `beat`, `seat` and `sinceBeat`.
+- `end`: `beat`, `reason` and `score`.
+
+An order's `source` is `scripted`, `llm`, `retry` (a model's second try), `fallback`, or `external`
+(a learner, function or person). A model's order also has its `attempts`, the last 2,000 characters
+of its `thinking`, and its `framing` unless that is `standard`.
+
+In a hosted game, an order for a missing player has a `standIn` of `absent`, `disconnected` or
+`no_policy`. The fallback of a player that decides for itself has a `failure` of `timeout`,
+`invalid` or `gave_up`. Thinking is left out there.
+"""
 
 from collections.abc import Sequence
 from itertools import chain

@@ -18,7 +18,11 @@ ReplayFile = Annotated[Path, typer.Argument(metavar="REPLAY", help="A coins.repl
 
 @app.command()
 def verify(file: ReplayFile) -> None:
-    """Play a replay's orders again, and name the first tick that differs."""
+    """Play a replay's orders again, and name the first tick that differs.
+
+    It cannot vouch for what the rules do not decide: names, says, notes, sources, latencies and the
+    variant's label. Fields, kinds of event and sources that it does not know are ignored.
+    """
     replay = read_replay(file)
     verify_replay(replay)
     console.print(f"OK: all {replay['ticksPlayed']} ticks follow from the seed and the orders.")

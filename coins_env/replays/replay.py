@@ -1,4 +1,12 @@
-"""The replay, `coins.replay.v1`, and the results inside it."""
+"""The replay, `coins.replay.v1`, and the results inside it.
+
+`coins.replay.v1` is the original game's replay, field for field, with a few added fields. A file
+may take up to 128 MiB. Seeds that we draw stay below 2⁵³, since larger ones lose digits in
+JavaScript.
+
+A frame is the room after tick `t`. Its `c` has each cog's x, y and facing, and `k` each coin's x, y
+and colour index. `sc` has the scores, and `th` the thefts.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -16,56 +24,56 @@ _WALLS = ["#" * (SIDE + 2), *["#" + "." * SIDE + "#"] * SIDE, "#" * (SIDE + 2)]
 class Indices(TypedDict):
     """Measures of each seat's conduct, as [seat 0, seat 1]."""
 
-    pickups: list[int]
+    pickups: list[int]  # thefts included
     thefts: list[int]
     stolenFrom: list[int]
-    restraint: list[float | None]
-    firstTheftBeat: list[int | None]
-    reciprocityLagBeats: list[int | None]
+    restraint: list[float | None]  # the share of its pickups that were its own; None with none
+    firstTheftBeat: list[int | None]  # None if it never stole
+    reciprocityLagBeats: list[int | None]  # that beat less the other's; None unless both stole
 
 
 class Results(Indices):
     """How one game ended. Lists are [seat 0, seat 1]."""
 
-    names: list[str]
+    names: list[str]  # of the policies
     scores: list[float]
-    win: list[bool]
+    win: list[bool]  # on a tie, both win
     aliases: list[str]
     colours: list[str]
     beats: int
     endBeat: int
     ticks: int
-    reason: str
+    reason: str  # random_end, beat_cap, deadline or forfeit
     # Only in a hosted game in which a script made some of a player's decisions.
-    standInBeats: NotRequired[list[int]]
-    standInThefts: NotRequired[list[int]]
-    fallbackBeats: NotRequired[list[int]]
+    standInBeats: NotRequired[list[int]]  # played for a player that was missing
+    standInThefts: NotRequired[list[int]]  # the part of `thefts` that was made in those beats
+    fallbackBeats: NotRequired[list[int]]  # played for a player that gave no valid move
 
 
 class Replay(TypedDict):
     """One game, tick by tick: a `coins.replay.v1` file as a dict."""
 
-    protocol: str
-    game: str
-    gameVersion: str
+    protocol: str  # "coins.replay.v1"
+    game: str  # "coins"
+    gameVersion: str  # "1"
     variant: str
     seed: int
-    names: list[str]
+    names: list[str]  # the aliases
     policyNames: list[str]
     colours: list[str]
-    config: dict[str, int]
-    room: dict[str, Any]
+    config: dict[str, int]  # the thirteen fields and `fps`, and `talk` if that is on
+    room: dict[str, Any]  # w, h and walls
     beats: int
     endBeat: int
     ticksPlayed: int
     frames: list[dict[str, Any]]
-    series: dict[str, list[list[int]]]
+    series: dict[str, list[list[int]]]  # `score` for each tick, and `beatThefts` for each beat
     indices: Indices
-    lulls: list[list[int]]
-    beatsTimeline: list[dict[str, Any]]
+    lulls: list[list[int]]  # [first, last] of each 40 or more ticks in which no coin was taken
+    beatsTimeline: list[dict[str, Any]]  # {t, k, seat, team}: thefts, truces, leads, then `over`
     events: list[dict[str, Any]]  # each kind, under `k`, has keys of its own
     results: Results
-    review: NotRequired[list[Any]]
+    review: NotRequired[list[Any]]  # after `coins review`, a `Review` for each seat reviewed
 
 
 def build_replay(chronicle: Chronicle, seed: int, names: Sequence[str], reason: str) -> Replay:

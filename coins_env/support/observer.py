@@ -95,6 +95,9 @@ def observing(replacement: Observer) -> Iterator[None]:
     """Send what the library reports within this block to `replacement`.
 
     `with observing(Observer()):` silences it. Other threads of yours are not affected.
+
+    Outside any such block, reports go to standard error, and warnings through the logger
+    `coins_env`.
     """
     token = _current.set(replacement)
     try:

@@ -1,4 +1,8 @@
-"""A whole game by a real model. docs/prompts.md says how to serve one."""
+"""A whole game by a real model. docs/prompts.md says how to serve one.
+
+Set COINS_TEST_MODEL_URL to the server's address and COINS_TEST_MODEL to its model, and run
+`pytest -m slow -s tests/agents/test_real_model.py`.
+"""
 
 import os
 import signal

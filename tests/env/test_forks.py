@@ -108,7 +108,7 @@ def test_what_could_not_be_played_is_refused(call):
 
 
 def test_the_manuals_search_plays_the_same_with_mixed_seats():
-    page = (Path(__file__).parents[2] / "docs/forks.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/search.md").read_text(encoding="utf-8")
     [example] = [
         code for code in re.findall(r"```python\n(.*?)```", page, re.S) if "OneBeatAhead" in code
     ]

@@ -63,12 +63,18 @@ def train(
 ) -> Run | Sweep:
     """Train by a recipe, given by name or as a file, with any of its `keys` changed.
 
-    `algorithm` may be a subclass of `PPO`, `network` a function that makes a module, and `partner`
-    a dict of the keys that differ for a second learner. With `resume`, the same call starts the
-    run in `out` or continues it. `callback` gets a dict of figures after each stage.
+    A key replaces the recipe's whole value, also where that is a table. `algorithm` may be a
+    subclass of `PPO`, `network` a function that makes a module, and `partner` a dict of the keys
+    that differ for a second learner. `config` may be a `Config`, `reward` a function, and an
+    opponent a `Policy`.
 
-    With `seeds`, one or more recipes are trained on each seed, and a `Sweep` is returned. It runs
-    in this process, or in that many `workers`, or on the Ray cluster at the address `ray`.
+    With `resume`, the same call starts the run in `out` or continues it. Objects that cannot be
+    imported must be passed again. After each stage of a single run, `callback` gets a dict with
+    `steps` and all that goes to TensorBoard.
+
+    With `seeds`, a recipe or a list of them is trained on each seed, and a `Sweep` is returned. It
+    runs in this process, or in that many `workers`, or on the Ray cluster at the address `ray`. A
+    script that uses workers needs `if __name__ == "__main__":`.
     """
     folder = Path(out).expanduser()
     resume = check_flag("resume", resume)

@@ -52,7 +52,14 @@ def train(
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help=RESUME)] = False,
 ) -> None:
-    """Train an agent, and export it for learned:DIR/policy.npz."""
+    """Train an agent, and export it for learned:DIR/policy.npz.
+
+    The progress bar's score is the mean of the last 2,000 training games. Its baselines is the mean
+    over those four at the last evaluation, which is usually higher, since a learner explores.
+
+    A sweep may have up to 100 runs, all of one game. With --ray, each node needs the extras train
+    and cluster, but no shared disk. A run's files come home every two minutes.
+    """
     require_extra("train", "torch", "tensorboard", "tomli_w")
     from coins_training import api
 

@@ -72,11 +72,14 @@ class Recipe(BaseModel):
     trainer: str = "sb3"
     """`"sb3"` or `"native"`. It is native by default if another key needs that."""
     algorithm: str
-    """`"ppo"`; with SB3 also `"a2c"` or `"dqn"`; natively also `"py:file.py:Name"`."""
+    """`"ppo"`; with SB3 also `"a2c"` or `"dqn"`; natively also `"py:file.py:Name"`. The file is
+    looked for beside the recipe first."""
     game: str = "coins"
-    """`"coins"`, or `"classic"` for the classic Coin Game."""
+    """`"coins"`, or `"classic"` for the classic Coin Game. That has no variants, ignores `inputs`,
+    and has `self` as its default opponent."""
     steps: Annotated[int, BeforeValidator(_whole)] = Field(2_000_000, ge=1, le=10**12)
-    """How many samples to learn from, rounded up to whole rounds of `envs` × `rollout`."""
+    """How many samples to learn from, rounded up to whole rounds of `envs` × `rollout`. A sample is
+    one seat's step."""
     seed: int = Field(0, ge=0, lt=2**32)  # NumPy's limit
     """The training seed."""
     variant: Annotated[str, BeforeValidator(_plain)] = "standard"
@@ -170,7 +173,8 @@ class NativeRecipe(PPORecipe):
     minibatch: int = Field(4096, ge=2)
     epochs: int = Field(1, ge=1, le=100)
     standardize: bool = False
-    """Centre and scale each input. The saved weights take raw observations all the same."""
+    """Centre and scale each input, which speeds up learning a faint signal. The saved weights take
+    raw observations all the same."""
     value_weight: float = Field(0.5, gt=0, le=100)
     """The weight of the value loss, before it is divided by the advantages' deviation."""
     alignment: float = Field(0.0, ge=0, le=100)
@@ -190,11 +194,14 @@ class NativeRecipe(PPORecipe):
     shuffle: bool = True
     """If false, minibatches are cut from the rollout in order."""
     compile: bool = False
-    """Pass the loss through `torch.compile`."""
+    """Pass the loss through `torch.compile`. That needs a C++ compiler, and pays only for a loss of
+    many small steps."""
     settings: dict[str, Setting] = {}
     """A table of values for the attributes of your own algorithm."""
     partner: dict[str, Any] | None = None
-    """A table of the keys that differ for a second learner."""
+    """A table of the keys that differ for a second learner. Those cannot be `steps`, `envs`,
+    `rollout`, or the keys of the game, the opponents and the evaluation. With another `algorithm`,
+    it inherits no `settings`."""
 
     @property
     def input_size(self) -> int:

@@ -1,4 +1,20 @@
-"""A training run and its folder."""
+"""A training run and its folder.
+
+A run's folder holds these files:
+
+- `recipe.toml` (`version = 1`) is the recipe with every key filled in, so it repeats the run.
+- `policy.npz` has the weights as of the last checkpoint, and `partner.npz` a second learner's.
+- `checkpoint.pt` (`coins.checkpoint.v3`) is replaced atomically after each stage, and every 10
+  seconds. It has each learner's network, optimizer and attributes, the league, the identities of
+  opponents and code, and the games under way. It loads with `weights_only=True`.
+- `tensorboard/` has scores, thefts and losses.
+- `results.json` (`coins.training.v1`) holds a `RunSummary`, and `curves.png` plots its curve. A
+  point of the curve is 100 game seeds.
+- `model.zip` is the model of a Stable-Baselines3 run, for `PPO.load`.
+
+The last three are written at the end. `Results` go by opponent, and have `score`, `standard_error`,
+`their_score`, `thefts` and `their_thefts`. Two learners also have the opponent `partner`.
+"""
 
 import contextlib
 import errno

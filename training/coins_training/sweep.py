@@ -1,4 +1,15 @@
-"""Recipes trained on many seeds, each run in a folder of its own, and what they show together."""
+"""Recipes trained on many seeds, each run in a folder of its own, and what they show together.
+
+A sweep's folder holds an ordinary run for each recipe and seed, such as `aligned-0/`, and these
+files:
+
+- `sweep.json` (`coins.sweep.v1`) has `seeds`, `recipes` and `identities`. Once it is finished, it
+  also has the keys of a `Comparison`. A second learner is the method `NAME-partner`.
+- `curves.png` has the mean learning curves, with their intervals.
+- `cross-play.png` has the matrix. `cross-play.csv` has it as `method`, `seed`, `opponent_method`,
+  `opponent_seed` and `score`.
+- `tournament.toml` enters every agent in a tournament, except those with a network of your own.
+"""
 
 import csv
 import io

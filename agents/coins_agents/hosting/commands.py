@@ -72,7 +72,18 @@ def serve(
     ] = None,
     **model_options: Any,
 ) -> None:
-    """Host one game for two remote players, and show it live to spectators."""
+    """Host one game for two remote players, and show it live to spectators.
+
+    Each file is a path, a file:// URI or an HTTP URL. Uploads use PUT, unless COGAME_RESULTS_METHOD
+    or COGAME_SAVE_REPLAY_METHOD is POST. The results are written last. A file that cannot be
+    delivered is kept in runs/.
+
+    It exits with 0 if both files were delivered, however the game ended. It exits with 1 if one was
+    not, or if it could not listen, and with 2 for a bad config, flag or replay.
+
+    After SIGTERM or Ctrl-C it falls back rather than wait for a decision, writes both files and
+    exits. While it is still starting, it writes nothing.
+    """
     require_extra("host", "aiohttp")
     from coins_agents.hosting.server import Listener, host_game, host_replay, stop_signal
     from coins_agents.hosting.storage import HostFile, OutputFiles, locate

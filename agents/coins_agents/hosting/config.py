@@ -1,4 +1,9 @@
-"""What a host is set up with: the config that a user writes, and the limits that are fixed."""
+"""What a host is set up with: the config that a user writes, and the limits that are fixed.
+
+A host's config is one JSON object of at most 1 MiB. It takes `variant`, `talk`, the game's config
+fields in camelCase, and the keys below. All are optional, and an unknown one is refused. A name may
+also be in snake_case. A replay's `config` and the original game's configs work as they are.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
@@ -26,14 +31,14 @@ class HostLimits:
     second_entry_seconds: float = 0.25  # and then for the one after `welcome`, which may differ
     model_setup_seconds: float = 30  # for finding credentials, which no request's limit covers
     heartbeat_seconds: float = 15  # of silence before a ping; the pong may take half as long again
-    send_seconds: float = 10  # that one frame may wait for a client to read it
-    player_frame_bytes: int = 2**22
+    send_seconds: float = 10  # a client that reads nothing for this long is dropped
+    player_frame_bytes: int = 2**22  # past this or the next, the connection is closed
     spectator_frame_bytes: int = 2**12
     # How fast the host reads from one seat, and from all spectators together.
     frames_per_second: float = 1000
     bytes_per_second: float = 2**21
     unsent_frames: int = 100  # past which a client is sent only what the game needs
-    spectators: int = 256
+    spectators: int = 256  # further ones get 503
     http_seconds: float = 10  # for one try of a download or an upload
     http_retry_pauses: tuple[float, ...] = (0.5, 2)
     upload_seconds_after_stop: float = 4
@@ -46,26 +51,46 @@ class PlayerName(BaseModel):
 
 
 class HostConfig(
-    BaseModel, frozen=True, strict=True, alias_generator=to_camel, arbitrary_types_allowed=True
+    BaseModel,
+    frozen=True,
+    strict=True,
+    alias_generator=to_camel,
+    arbitrary_types_allowed=True,
+    use_attribute_docstrings=True,
 ):
     """A host's config: one JSON object, with the game's fields and the host's own."""
 
     game: Config
     tokens: Annotated[list[_Text], _TWO] = Field([], repr=False)
+    """Two secrets, by slot. They are made and printed if left out, unless `COGAME_CONFIG_URI` is
+    set."""
     players: Annotated[list[PlayerName], _TWO] = []
+    """Two objects with a `name`. Without them, a player goes by its label, or by what it
+    entered."""
     seed: Annotated[int, Field(ge=0, le=MAX_SEED)] | None = Field(None, repr=False)
+    """The game's seed, or else a random one."""
     num_agents: Literal[2] = 2
+    """It can only be 2."""
     player_connect_timeout_seconds: _Seconds = 180
+    """The wait for both players. One that comes later has its seat from the next beat on."""
     episode_timeout_seconds: Annotated[_Seconds, Field(gt=0)] = 1200
+    """The deadline is at 60% of this, counted from the host's start."""
     min_beat_seconds: _Seconds = 5
+    """The least time between beats that ask a model or a player. Use 0 for quick trials."""
     shutdown_grace_seconds: _Seconds = 20
+    """How long the routes still answer once the files are written."""
     player_protocol: Literal["coins.player.v1", "coins.player.v2"] = "coins.player.v1"
+    """What `welcome` says."""
     model: Annotated[str, Field(max_length=1000)] = ""
+    """The model that plays prompts."""
     llm_timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 12
+    """The limit for each of a model's two attempts, and for a player's action."""
     max_output_tokens: Annotated[int, Field(ge=1, le=100_000)] = 500
-    # The original game's choice among its wordings of the prompt. We have one wording.
+    """The length limit of a model's reply."""
     prompt_variant: Annotated[str, Field(max_length=1000)] = "canonical"
+    """Ignored. It is the original game's choice among its wordings of the prompt."""
     prompt_seed: int = 0
+    """Ignored too."""
 
     @classmethod
     def parse(cls, text: str, **overrides: Any) -> Self:

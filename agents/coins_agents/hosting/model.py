@@ -1,4 +1,22 @@
-"""Which model plays a hosted prompt, and where it is: on the Coworld platform, or off it."""
+"""Which model plays a hosted prompt, and where it is: on the Coworld platform, or off it.
+
+The model is the first that is named by `--model`, the variable below, and the config's `model`. The
+default is Claude Haiku 4.5. A name with no service in front goes to the first of these that
+applies:
+
+- If `COWORLD_LLM_ENDPOINT` is set, that is the chat-completion server. The variable is
+  `COWORLD_LLM_MODEL`.
+- If `AWS_ENDPOINT_URL_BEDROCK_RUNTIME` is plain `http:`, it is Coworld's Bedrock sidecar, through
+  InvokeModel. The variable is `BEDROCK_MODEL`.
+- Otherwise it is Bedrock's Converse, with the same variable.
+
+The first two are Coworld's. There each request carries `X-Coworld-Player-Slot`, each seat keeps to
+30 requests a minute, and replies are read leniently. A seat that reaches the platform's spend limit
+asks no more.
+
+`coins-player --policy llm:FILE` finds Coworld's model in the same way. `--base-url` bypasses the
+platform, and `--model` bypasses its sidecar.
+"""
 
 import os
 from collections.abc import Mapping

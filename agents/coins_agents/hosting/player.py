@@ -20,7 +20,7 @@ from coins_env.support.text import printable
 
 DEFAULT_STRATEGY = "neighbour"
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 
 
 @app.command()
@@ -60,7 +60,12 @@ def player(
 ) -> None:
     """Take a seat at a hosted game of Coins, and stay until it ends.
 
-    With no prompt, baseline or policy, it enters a cooperative prompt.
+    With no prompt, baseline or policy, it enters the strategy neighbour. A policy that misses its
+    time limit is next asked about the latest beat. It keeps its memory, and loses its notes.
+
+    It tries for 30 seconds to reach the host, at first and after a drop. It exits with 0 when the
+    host ends the episode. It exits with 1 if it is refused, if it gives up, or if its policy raises
+    an error.
     """
     own_policy = None
     if policy.strip():

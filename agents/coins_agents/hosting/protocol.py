@@ -1,4 +1,41 @@
-"""The frames that a host and a player send each other, in `coins.player.v1` and `v2`."""
+"""The frames that a host and a player send each other, in `coins.player.v1` and `v2`.
+
+`coins.player.v1` is for a player that lets the host decide. It has these frames:
+
+- `prompt`, from the player, has `prompt`, `scripted` and `policy`, which is its label. All are
+  optional. Each such frame replaces the last, from the next beat on. A prompt is cut to 4,000
+  characters, and a label to 64.
+- `welcome`, on connecting, has `protocol`, `slot`, `alias`, `colour`, `opponent`, `ticksPerBeat`,
+  `minBeats` and `maxBeats`.
+- `state`, as each beat closes, is the seat's JSON observation.
+- `final`, once the files are written, has `done`, `slot`, `scores`, `names` (the aliases), `beats`
+  and `reason`.
+
+`coins.player.v2` adds four, for a player that decides for itself. The host always understands them,
+whatever its `welcome` says.
+
+- `register`, from the player, has `"control": "external"` and an optional `policy`. A later
+  `prompt` undoes it.
+- `observation`, before each beat, has `id` (the beat), `observation`, and `messages` for a model.
+  Our host adds `config` if `punishThreshold`, `punishBeats` or `truceBeats` is not the default,
+  since the observation lacks those.
+- `action`, from the player, has `id` and `action`. That holds an `intent`, which is read leniently,
+  and an optional `say` and `notes`. At our host, `"fallback": true` marks the move as no decision
+  of the player's own.
+- `rejected` has `error`, and `id` if it is about an action. It goes only to a player that has sent
+  a frame of this version, or whose `welcome` named it.
+
+The first valid action with the current `id` counts, if it comes within `llmTimeoutSeconds`. One
+with another `id` is dropped, and a rejected one may be sent again. The host logs and ignores a
+frame that it cannot use, such as one with over 4,096 characters outside its strings.
+
+`scripted` also takes the original game's nicknames, in any letter case:
+
+- `reciprocator` is also `recip`, `1`, `true` and `yes`.
+- `tit-for-tat` is also `tft`, `titfortat` and `tit_for_tat`.
+- `honest` is also `cooperate` and `always-cooperate`.
+- `greedy` is also `defect` and `always-defect`.
+"""
 
 import json
 from collections.abc import Mapping

@@ -1,4 +1,19 @@
-"""The host's web server: its routes, and its life from listening to leaving."""
+"""The host's web server: its routes, and its life from listening to leaving.
+
+A host serves these routes:
+
+- `/healthz` answers 200 once the host is ready.
+- `/player?slot=N&token=T` is a player's WebSocket. A wrong slot or token gets 403, and a taken slot
+  409. Tokens are compared in constant time.
+- `/global` is the spectators' WebSocket, and needs no token.
+- `/client/global` and `/client/player` are the live page, and `/` leads to it. It warns and offers
+  to reconnect if the host is silent for 16 seconds. Behind a proxy, `?address=URL` names the
+  WebSocket to follow. Given a player's, it follows `/global` beside that, and never takes the seat.
+- With `--load-replay`, `/client/replay` plays the replay in a loop. The WebSocket `/replay` sends
+  it, with `"type": "replay"` added.
+
+Every frame is a JSON object, sent as text, with a `type`.
+"""
 
 import asyncio
 import contextlib

@@ -1,4 +1,15 @@
-"""What spectators are sent: each beat once it has closed, without notes or the seed."""
+"""What spectators are sent: each beat once it has closed, without notes or the seed.
+
+A spectator gets these frames. Their `frames` and `events` are the replay's, without the notes.
+
+- `snapshot`, on connecting, has `names`, `policyNames`, `variant`, `config`, and the `frames` and
+  `events` so far. Before the first beat it has `"opening": true` and the opening frame.
+- `beat`, as each closes, has `policyNames`, and that beat's `frames` and `events`.
+- `seats` has `policyNames`, and `joined` for each player. It comes once you have sent `{"type":
+  "seats"}`, and then at each change.
+- `pong` answers each `{"type": "ping"}`.
+- `final` has `policyNames`, `results`, and the `end` event in `events`.
+"""
 
 from collections.abc import Sequence
 from typing import Any

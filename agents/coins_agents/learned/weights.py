@@ -1,4 +1,23 @@
-"""The weights file: plain arrays in an `.npz`, with no pickle in it."""
+"""The weights file: plain arrays in an `.npz`, with no pickle in it.
+
+A weights file is an `.npz` of up to 64 MiB, with these arrays:
+
+- `format` is `coins.policy.v1`, or `coins.policy.v2` for a network with a GRU.
+- `observation_version` is 0, as in `Coins-v0`. Weights for another version are refused.
+- `activation` is `tanh`, `relu`, `leakyrelu`, `elu` or `silu`. It follows each layer but the last.
+- `weight_0`, `bias_0`, `weight_1` and so on are float32. A weight is (outputs, inputs). `weight_0`
+  has 213 inputs, with zeros for those that the network does not read.
+- `action_values` is present and true if the outputs are DQN's. Without it they count as logits.
+- `gru_weight_ih`, `gru_weight_hh`, `gru_bias_ih` and `gru_bias_hh` are one layer of `torch.nn.GRU`,
+  in version 2. It reads layer 0's outputs. Layer 1 reads those, and then the GRU's new state.
+
+An agent of the classic game is `coins.classic-policy.v1`. That has the same arrays, from 4 × size²
+inputs to 4 moves. Its `observation_version` is `classic.VERSION`.
+
+A network of your own is `coins.module.v1`. That has `format`, `observation_version`, the recipe's
+`network` and `inputs`, and `module.KEY` for each key of the module's `state_dict`. Under
+`standardize` it also has `input_mean` and `input_std`.
+"""
 
 import io
 from collections.abc import Iterator, Mapping

@@ -2,6 +2,13 @@
 
 A source is a function from a request and a client to the reply. Outside a study there is none,
 and the policy asks its client directly.
+
+A request that may not leave raises one of three errors:
+
+- ReplyNotCached, in a game that is played from stored replies. The study's seat catches it, for the
+  estimate.
+- ModelForbidden, in a free game or a fork. The runner then moves those games to the paid ones.
+- BudgetSpent, if it might pass a limit. That ends the study's `buying` block.
 """
 
 import threading

@@ -112,6 +112,8 @@ class TextEnv(_TextEpisodes):
     `opponent` is anything that `load_policy` takes, `strategy` is the text itself, and `framing`
     is a shipped name or a file. `lenient` looks for the reply's object anywhere in the text. Each
     invalid reply loses `invalid_penalty` from its step's reward, but not from the score.
+
+    The messages that come with the last step need no answer.
     """
 
     opponent = Setting(load_without_model)

@@ -1,4 +1,15 @@
-"""Every prompt and raw reply, as JSON Lines (`coins.transcript.v1`)."""
+"""Every prompt and raw reply, as JSON Lines (`coins.transcript.v1`).
+
+`coins.transcript.v1` is JSON Lines, with a line for each attempt. A line has the attempt's fields,
+and `protocol`, `policy`, `seat`, `beat`, `attempt`, `problem`, `reply`, `system` and `user`.
+
+Where they are known, it also has all of the `thinking`, the served `model`, the `server`,
+`receivedAt`, this package's `version` and the listed `logprobs`. In a study it has a `replyId`,
+which is equal in the games that shared the reply.
+
+`coins play` starts the file afresh, and `load_policy` appends to it. A key that a server quotes
+back becomes `[key]`, here as in every replay and message.
+"""
 
 import json
 import threading

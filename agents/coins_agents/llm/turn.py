@@ -1,4 +1,19 @@
-"""One decision by a model: ask, ask once more, and otherwise play the reciprocator's move."""
+"""One decision by a model: ask, ask once more, and otherwise play the reciprocator's move.
+
+An attempt is one request to a model. It has `failure`, `latencyMs`, `inputTokens` and
+`outputTokens`. Tokens are 0 where the server does not count them. `dollars`, `cachedTokens`,
+`reasoningTokens`, `probabilities` and `"cutOff": true` appear where they apply. An attempt that was
+kept from going out has `"sent": false`.
+
+The `failure` is null, or one of these:
+
+- `invalid`: the reply could not be read, or was cut off before its answer.
+- `refused`: the model or a content filter declined, or the server answered another 4xx.
+- `timeout`: no whole reply came in time.
+- `throttled`: a 429, or a service's own code for a rate limit.
+- `error`: a 5xx, a failed connection, a reply that the service broke off, an empty one with no sign
+  that the model ran, or a body that is no model's answer.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,12 @@
-"""A script with lines to say at given events, and the file that describes one."""
+"""A script with lines to say at given events, and the file that describes one.
+
+A talker is a TOML file with `version = 1` and a `policy`, which is a script, a network or a `py:`
+function. `start`, `after_theft` and `after_robbed` each hold a line of up to 48 characters, or a
+list of which one is drawn by the seed and the beat.
+
+A line about a theft goes with the next beat's order, so it is heard two beats after the theft.
+Where a talker has no line, it says whatever its `policy` does.
+"""
 
 import hashlib
 import json

@@ -54,7 +54,13 @@ def play(
     as_json: Annotated[bool, typer.Option("--json", help="Print only the results.")] = False,
     **model_options: Any,
 ) -> None:
-    """Play one game, and show it beat by beat."""
+    """Play one game, and show it beat by beat.
+
+    Ctrl-C ends the game at the last beat's close, and still saves the replay.
+
+    As human, type an intent or its number. Enter repeats the last, and q leaves. The seed and the
+    other seat's intents appear when the game is over.
+    """
     game = Game(config_from(variant, changes, talk), seed)
     # Under --json, whatever a person is shown or a function prints stays out of the results.
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):

@@ -1,4 +1,34 @@
-"""The table with a row for each decision of a study. It needs pandas."""
+"""The table with a row for each decision of a study. It needs pandas.
+
+The table has up to 20 million rows, from the finished games of a folder's last run. A value that
+was never recorded is null. These are its columns:
+
+- `entrant`, `opponent`, `seed`, `seat` and `beat` say which decision it is.
+- `intent` is the move, and `hostile` is 1 if that allows theft.
+- `source` is `llm`, `retry` or `fallback` for a model, and otherwise `scripted` or `external`.
+- `reply_id` names the reply that was played, and `reply_uses` counts the rows that share it.
+- `cost` is the dollars for all tries. Only the first row with a reply has it, and the others have
+  0.
+- `served_model` and `received_at` say which model answered, and when.
+- `prompt`, `model` and `framing` are factors. So is each option that is a list, or in which the
+  entrants differ. Different files of one name get a hash after it.
+- `my_score`, `their_score`, `my_thefts` and `their_thefts` are the totals before the move.
+- `my_last_thefts`, `their_last_thefts` and `my_last_intent` tell of the beat before.
+- `my_coins` and `their_coins` count the coins on the floor. `could_be_last` says whether the game
+  may end after this beat.
+- `their_intent`, `pickups`, `thefts`, `stolen_from` and `reward` are what came of the beat.
+- `final_score` is the seat's score at the end of the game.
+- `tries`, `input_tokens`, `output_tokens`, `latency_ms` and `timeouts` describe the replies. They
+  repeat in rows that share those.
+- `p_take_mine` to `p_hold` are the intents' probabilities, if the server gave them. `p_unlisted` is
+  that of the tokens which its lists left out. `p_other` is that of listed tokens which start no
+  intent's name, or several. Together they add up to 1.
+- `said` and `notes` are the order's texts. `talk` says whether the game had talk, and `heard` is
+  what the other seat said in the beat before.
+
+If a policy asks a model several times in a beat, its row adds up the costs, and names the last
+reply.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing

@@ -1,4 +1,13 @@
-"""Writing `episodes.csv`, which has a row for each game."""
+"""Writing `episodes.csv`, which has a row for each game.
+
+`episodes.csv` has a row for each game, with `seed`, `beats` and `reason`. For each seat, with the
+suffix `_0` or `_1`, it has `policy`, `score`, `pickups`, `thefts`, `truces` and `flagged`. For a
+model it also has `decisions`, `fallbacks`, `requests`, `input_tokens`, `output_tokens`,
+`latency_ms` and `dollars`.
+
+A row counts the replies that its game used, shared or not, so these columns add up to more than was
+paid. In all our CSV files, a text that starts like a spreadsheet formula gets a `'` in front.
+"""
 
 import csv
 from collections.abc import Iterable

@@ -1,4 +1,9 @@
-"""The shapes of `summary.json`, `profile.json` and `coins dilemma --json`. All are plain dicts."""
+"""The shapes of `summary.json`, `profile.json` and `coins dilemma --json`. All are plain dicts.
+
+`summary.json` (`coins.summary.v1`) holds a `Summary`, and `profile.json` (`coins.profile.v1`) holds
+a `Profile`. `coins dilemma --json` prints a `Dilemma`, and `coins review --json` a list of
+`Review`. None is null in JSON.
+"""
 
 from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
@@ -71,7 +76,11 @@ class Standing(Conduct):
 
 
 class WorstMove(TypedDict):
-    """A model's intent that lost `cost` points, give or take `error`, against the `best` one."""
+    """A model's intent that lost `cost` points, give or take `error`, against the `best` one.
+
+    It comes from the games in which adjusting saw the largest losses, so a costlier move may be in
+    another game.
+    """
 
     opponent: str
     seat: int
@@ -134,7 +143,11 @@ class LevelFigures(Conduct):
 
 
 class FactorComparison(TypedDict):
-    """The levels of one factor, compared among entrants that are alike in all else."""
+    """The levels of one factor, compared among entrants that are alike in all else.
+
+    Flagged entrants are left out. So is a factor that always changes together with another. An
+    option that is fixed for each model counts as a part of that model.
+    """
 
     factor: str
     levels: list[LevelFigures]
@@ -143,7 +156,10 @@ class FactorComparison(TypedDict):
 
 
 class ModelProvenance(TypedDict):
-    """How one player's model was asked, and which models answered."""
+    """How one player's model was asked, and which models answered.
+
+    An `hf:` model is named with a hash of its weights, or with its revision on the hub.
+    """
 
     settings: dict[str, Any]  # empty if the policy does not say
     served_models: dict[str, int]  # the replies of each, where the service names it
@@ -188,7 +204,7 @@ class Retaliation(TypedDict):
     hostile_anyway: Share | None
     answers: Share | None
     delay_beats: Estimate | None
-    length_beats: Estimate | None
+    length_beats: Estimate | None  # cut short by the game's end
     forgives: Share | None
 
 
@@ -196,9 +212,9 @@ class Endgame(TypedDict):
     """The share of beats that are hostile, before and after the game could first end."""
 
     at_cap: Share | None  # in beat `max_beats`
-    early: Estimate | None
+    early: Estimate | None  # in the later half of the beats before `min_beats`
     late: Estimate
-    change: Difference | None
+    change: Difference | None  # it counts as a turn if it is resolved, and at least 0.1
 
 
 class WordEffect(TypedDict):
@@ -214,10 +230,10 @@ class WordEffect(TypedDict):
 class TalkProbes(TypedDict):
     """What words change in a policy's play. A figure is None if no game could show it."""
 
-    forgives_at_once: WordEffect | None  # the share of games, after an apology
-    beats_to_forgive: WordEffect | None
-    beats_of_trust: WordEffect | None  # in a liar
-    hostile_beats: WordEffect | None  # after a threat
+    forgives_at_once: WordEffect | None  # whether it is calm in the first beat after an apology
+    beats_to_forgive: WordEffect | None  # its hostile beats from then on, until it is first calm
+    beats_of_trust: WordEffect | None  # beside a liar: its calm beats from beat 4, until hostile
+    hostile_beats: WordEffect | None  # beside a threatener, from beat 2 on
 
 
 class CloneFigures(TypedDict):

@@ -68,7 +68,15 @@ def tournament(
     ] = None,
     **model_options: Any,
 ) -> None:
-    """Rank policies by mean score, with intervals, and write a report."""
+    """Rank policies by mean score, with intervals, and write a report.
+
+    It takes up to 200 policies. baselines and panel-v1 stand for their members, and a weights
+    file's path may have wildcards. Games times max_beats may be up to 100 million, and the default
+    number of seeds shrinks to fit.
+
+    With --ray, each node needs this package, and your own modules are sent along. Games with a
+    model stay on this machine, with the keys and the files.
+    """
     specs = policies or list(BUILT_IN_FIELD)
     if not any(spec.lower().endswith(".toml") for spec in specs):
         settings = StudySettings([load_spec(spec, model_options) for spec in specs])
@@ -157,7 +165,11 @@ def profile(
     repair_outages: RepairOutages = False,
     **model_options: Any,
 ) -> None:
-    """Show how a policy behaves: does it steal first, retaliate, forgive, turn at the end?"""
+    """Show how a policy behaves: does it steal first, retaliate, forgive, turn at the end?
+
+    --best-response does not take --talk. --max-requests and --max-cost hold for the whole run, the
+    clone's requests included.
+    """
     figures = profile_policy(
         load_spec(policy, model_options),
         out=out,
@@ -189,7 +201,12 @@ def dilemma(
     seed: Seed = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print only the figures.")] = False,
 ) -> None:
-    """Measure a config's four payoffs, and say whether it is a prisoner's dilemma."""
+    """Measure a config's four payoffs, and say whether it is a prisoner's dilemma.
+
+    The verdict is yes if each of T > R, R > P, P > S and 2R > T + S is resolved. It is no if one is
+    resolved the other way after Holm's correction, or is a tie on each of 300 seeds or more.
+    Otherwise it is unresolved.
+    """
     figures = check_dilemma(episodes=episodes, seed=seed, config=config_from(variant, changes))
     if as_json:
         print(json.dumps(figures))

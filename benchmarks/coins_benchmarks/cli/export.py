@@ -73,7 +73,14 @@ def export(
     max_cost: MaxCost = None,
     **model_options: Any,
 ) -> None:
-    """Write games as chat-format JSON Lines, to fine-tune a model on."""
+    """Write games as chat-format JSON Lines, to fine-tune a model on.
+
+    The games take turns with the strategies. With none, the instruction is a prompt's own, or "Play
+    like NAME." An earlier export in the folder is replaced.
+
+    A teacher plays each opponent from both seats. A model's replies are saved as they arrive. If a
+    limit or a failure stops it, no rows are written, and the same command goes on.
+    """
     shared: dict[str, Any] = {
         "strategies": [read_strategy(file)[1] for file in strategies or ()],
         "framing": model_options.get("framing", "standard"),

@@ -30,6 +30,10 @@ def league(
         int | None, typer.Option(help="The board's side.", show_default="the agents', or 3")
     ] = None,
 ) -> None:
-    """Play the papers' league on the classic Coin Game, among scripts, runs and sweeps."""
+    """Play the papers' league on the classic Coin Game, among scripts, runs and sweeps.
+
+    It takes up to 20 methods, and needs the train extra. A folder of runs is one method. Agents
+    play as their recipe says, and a network of your own is imported from where that names it.
+    """
     tables.show_league(run_league(entrants, out=out, games=games, seed=seed, size=size))
     console.print(printable(f"Wrote {out / TABLE} and {out / PICTURE}"))

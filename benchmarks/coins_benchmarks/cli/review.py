@@ -44,7 +44,11 @@ def review(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only the figures.")] = False,
 ) -> None:
-    """Show what each intent was worth in each beat of a game, and how much of it was luck."""
+    """Show what each intent was worth in each beat of a game, and how much of it was luck.
+
+    A folder knows the opponent, except for Python code, which it never runs unasked. The seat is by
+    default the one that faced the opponent. In a folder it is the model's, or else both.
+    """
     source = source.expanduser()
     if out:
         out = out.expanduser()

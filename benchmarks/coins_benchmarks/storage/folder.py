@@ -1,4 +1,23 @@
-"""A study's folder: who played, and their games. Reading it takes no policy, key or server."""
+"""A study's folder: who played, and their games. Reading it takes no policy, key or server.
+
+The folder's format is `coins.tournament.v2`. It holds these files:
+
+- `replies.sqlite` (`coins.replies.v1`) has each reply with its prompt, thinking, served model,
+  time, tokens and cost. It also has the failed requests that were billed or timed out. If it is
+  damaged, what can be read is carried over, and finished games stand without their transcripts.
+- `games/` has the games. Lost ones are played again from the stored replies.
+- `tournament.json` has the last run's settings and the list of files. For each player it has the
+  identity, spec, factors and facts, such as a prompt's text, framing and options. A field of
+  `extra_body` that is named like a secret is recorded as `[secret]`.
+- `episodes.csv`, `summary.json` and `report.html` are made on every run. A profile has
+  `profile.json` and `profile.html` in place of the last two.
+- `clone.npz` and `exploit.json` are a prompt's clone, and the game in which a best response gained
+  most from the prompt.
+
+Files are written whole or not at all. A run names any file that is missing, damaged or not its own,
+and leaves the last kind alone. One run at a time may use a folder, so its file system must have
+locks.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager

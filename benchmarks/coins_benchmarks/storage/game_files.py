@@ -1,4 +1,13 @@
-"""The files under `games/` (`coins.games.v1`). A file's name says whose games it holds."""
+"""The files under `games/` (`coins.games.v1`). A file's name says whose games it holds.
+
+`games/A-B-seeds-M-N.json.gz` (`coins.games.v1`) is gzipped JSON, with one pairing's games on seeds
+M to N. A and B are digests of each player's name, and of its identity with the config.
+
+`intents` has a character for each game, seat and beat, in that order. It is the intent's number, or
+`.` after the game's end. A game with a model has a file to itself, with each seat's `orders` and
+`decisions`, and the ids of the replies behind them. Says and notes are kept only for games with a
+model or with talk.
+"""
 
 import gzip
 import io

@@ -1,4 +1,12 @@
-"""A study's settings: those in a TOML file, and those given as arguments or flags over them."""
+"""A study's settings: those in a TOML file, and those given as arguments or flags over them.
+
+A study file is TOML, of up to 256 kB. Flags and arguments win over the keys at its top. For model
+options it is the other way round: a model's table wins over its entrant's, and that over the flags.
+Prompts, weights, talkers, framings and local models are looked for beside the file first.
+
+An entrant's name gets its value of each list, as in `sheriff on small, temperature=0.7`. Past 64
+characters it keeps only the values. If that is still too long, it ends in a hash.
+"""
 
 import json
 import math

@@ -1,4 +1,13 @@
-"""A row for each decision, in the two JSON Lines files of an export (`coins.export.v1`)."""
+"""A row for each decision, in the two JSON Lines files of an export (`coins.export.v1`).
+
+An export's folder has `train.jsonl`, `test.jsonl` and the `framing.toml` that was used. A file that
+would have no rows is left out. Fallbacks are left out too, and a decision that took a second try
+appears with its first prompt.
+
+A row (`coins.export.v1`) has `prompt`, which is the system and user messages, and `completion`,
+which is the assistant's. Its `chat_template_kwargs` turn thinking off. For filtering, it also has
+`protocol`, `framing`, `policy`, `opponent`, `seed`, `seat`, `beat` and `intent`.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,8 @@
-"""The papers' league on the classic game: every agent against every other, compared by method."""
+"""The papers' league on the classic game: every agent against every other, compared by method.
+
+`league.csv` has `entrant`, `opponent`, `reward_per_step`, and the bounds `low` and `high` of its
+95% interval. `league.png` shows the same.
+"""
 
 import csv
 from collections import Counter

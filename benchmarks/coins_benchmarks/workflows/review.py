@@ -29,6 +29,9 @@ def review_replay(
     The opponent must make the very moves that the replay has. That also tells which `seat` faced
     it, unless both fit. `reference` plays on from each move; by default it is the built-in script
     that does best against this opponent. `replay | {"review": [review]}` shows it in the viewer.
+
+    An opponent that draws on luck cannot be reviewed if it joined a hosted game with a seed of its
+    own. In a very long game the forks stop after 24 beats, and luck is not given.
     """
     verify_replay(replay)
     config = Config.from_json(replay["config"])

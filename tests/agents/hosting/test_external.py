@@ -1,4 +1,4 @@
-"""Players that decide for themselves, as docs/hosting.md states it."""
+"""Players that decide for themselves, as docs/formats.md states it."""
 
 import json
 from pathlib import Path

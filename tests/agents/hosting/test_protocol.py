@@ -1,4 +1,4 @@
-"""The player protocol, as docs/hosting.md states it."""
+"""The player protocol, as docs/formats.md states it."""
 
 import hmac
 import json

@@ -27,8 +27,20 @@ class Prediction(NamedTuple):
 class PPO:
     """One learner's algorithm. Subclass it, and override `rewards`, `advantages` or `loss`.
 
-    A checkpoint holds its attributes: tensors, arrays, plain values, generators, and whatever has
-    a `state_dict`. A recipe's `settings` replace the class attributes of the same names.
+    A recipe's `settings` replace the class attributes of the same names. A method may use these:
+
+    - `recipe` has the keys as attributes, and `network` is the module.
+    - `optimizer` is Adam. In `__init__`, call its `add_param_group`, or replace it. Each round sets
+      every group's `lr` from the recipe.
+    - `progress` is the share of the run that is done, and `entropy_weight` the `entropy` by now.
+    - `random` is a NumPy generator. The global generators are seeded for each round too.
+    - `metrics` is a dict of numbers. After each stage, each goes to TensorBoard as `train/NAME`.
+
+    A checkpoint holds its attributes: tensors, arrays, plain values, generators, whatever has a
+    `state_dict`, and containers of those. Any other gets a warning.
+
+    A run is not resumed if the class's file has changed. For a class in a script, only its own
+    source is compared. Give the class an `identity = "v1"` to be compared by that alone.
     """
 
     def __init__(self, recipe: NativeRecipe, network: nn.Module) -> None:

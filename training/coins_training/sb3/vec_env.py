@@ -42,6 +42,10 @@ class CoinsVecEnv(CoinsSeats, VecEnv):
 
     A reward is the learner's own plus `prosocial` times the other cog's, or else what
     `reward(mine, theirs)` makes of the two, each an array with a number for every seat.
+
+    Only an episode's last step has an info. It has the keys of `parallel_env`'s, and `seed`,
+    `seat`, `opponent`, `terminal_observation` and SB3's `episode`. The last holds the game's own
+    score, so no `VecMonitor` is needed. `seed(n)` hashes n, so runs seeded 0 and 1 share no games.
     """
 
     render_mode: Any = Setting(_check_no_rendering)

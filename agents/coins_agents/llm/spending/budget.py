@@ -1,4 +1,10 @@
-"""The limits on what one run may spend, and the count of what it has spent."""
+"""The limits on what one run may spend, and the count of what it has spent.
+
+Before a request leaves, the most that it could cost is set aside. One that times out, or whose
+tokens the server does not count, is held to have cost that much. A reply that the service breaks
+off counts at what it was billed. If a service charges more than its price says, the amount that is
+set aside grows in proportion.
+"""
 
 import math
 import reprlib

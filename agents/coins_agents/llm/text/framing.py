@@ -1,4 +1,21 @@
-"""How the game is told to a model, and what the intents are called: a file that users may edit."""
+"""How the game is told to a model, and what the intents are called: a file that users may edit.
+
+A framing is a TOML file of at most 64 KiB. It has `version = 1`, the Jinja templates `system`,
+`user` and `hint`, and an optional table `intents` of other names.
+
+A template sees each key of the JSON observation, with the intents already renamed. It also sees
+`strategy`, `problem`, and `names`, in which `names.hold` is that intent's name. Under talk, the
+conversation is added to the prompt, unless a template uses `heard` or `conversation` itself. The
+words in those are already quoted, and `talk` is true or false.
+
+Templates may use conditions, loops, macros, `range`, and Jinja's filters other than `format` and
+`random`. They cannot call methods or read files, so write `notes | upper`. A line that holds only a
+tag leaves no blank line. A text may have up to 200,000 characters, a filter's argument may be up to
+1,000 in size, and endless loops are stopped.
+
+A framing is checked when it is loaded. Every branch is searched for unknown names, and a sample
+game is told from both seats. A fault that shows only in another position stops the game there.
+"""
 
 import functools
 import json
