@@ -145,6 +145,21 @@ def test_users_code_resumes_after_a_kill_to_the_same_weights_and_enters_a_tourna
     assert {each["name"] for each in summary["entrants"]} == {"killed", "killed-partner", "greedy"}
 
 
+@pytest.mark.parametrize(("game", "sizes"), [("coins", (64, 5)), ("classic", (36, 4))])
+def test_an_algorithm_is_told_the_sizes_of_its_network(tmp_path, game, sizes):
+    seen = set()
+
+    class Sized(PPO):
+        def loss(self, batch):
+            seen.add((self.recipe.input_size, self.recipe.action_count))
+            seen.add((batch.observations.shape[1], self.predict(batch).logits.shape[1]))
+            return super().loss(batch)
+
+    quick = {"steps": 64, "envs": 8, "minibatch": 32, "stages": 1, "evaluation_seeds": 2}
+    train(out=tmp_path, algorithm=Sized, game=game, **quick)
+    assert seen == {sizes}
+
+
 def test_the_manual_prints_the_alignment_that_ships():
     page = Path(__file__).parents[2] / "docs/algorithms.md"
     assert inspect.getsource(AdvantageAlignment.advantages) in page.read_text()
@@ -351,6 +366,7 @@ class Stubborn(PPO):
         ({"algorithm": "py:nowhere.py"}, "py:file.py:Name"),
         ({"algorithm": Anchored, "trainer": "sb3"}, 'needs trainer = "native"'),
         ({"algorithm": Anchored, "settings": {"pul": 1}}, "Did you mean 'pull'"),
+        ({"algorithm": Anchored, "settings": {"pull": [1, 2]}}, "one recipe for each"),
         ({"settings": {"pull": 1}}, "PPO has no class attributes"),
         ({"partner": {"envs": 4}}, "share 'envs'"),
         ({"partner": {"gama": 1}}, "In partner: .* Did you mean 'gamma'"),

@@ -206,6 +206,8 @@ def _draw_band(axes: Axes, curve: list[Stage], opponent: str, fact: str, colour:
     steps = [stage["steps"] for stage in curve]
     spreads = [stage["scores"][opponent][fact] for stage in curve]
     mean, low, high = np.array([(s["mean"], s["low"], s["high"]) for s in spreads], float).T
+    if fact == "thefts":
+        low = np.maximum(low, 0)  # with few seeds, Student's interval reaches below any count
     axes.plot(steps, mean, ".-", color=colour, markersize=3)
     axes.fill_between(steps, low, high, color=colour, alpha=0.2, linewidth=0)
 

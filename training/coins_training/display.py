@@ -76,8 +76,9 @@ def _show_methods(cross_play: CrossPlay, decimals: int) -> None:
         ]
         table.add_row(printable(f"{number:>2} {name}"), f"{own:.{decimals}f}", *cells)
     console.print(
-        f"Cross-play by method, on {cross_play['seeds']:,} game seeds. The row's score against "
-        "itself or its partner, then against each method's agents from other runs:",
+        f"Cross-play by method, on {cross_play['seeds']:,} game seeds. Own run is an agent's score "
+        "against itself or its partner. A numbered column is its score against that method's "
+        "agents from other runs:",
         table,
     )
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, TypeAlias, cast
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from coins_agents.specs import parse_spec
-from coins_env import CoinsError, Config
+from coins_env import CoinsError, Config, Intent
 from coins_env.baselines import BASELINES
-from coins_env.classic.rules import PLANES, check_size
+from coins_env.classic.rules import MOVES, PLANES, check_size
 from coins_env.observations import flat
 from coins_env.support.errors import check_keys, first_problem, one_of
 from coins_env.support.files import read_toml
@@ -75,8 +75,8 @@ class Recipe(BaseModel):
     """`"ppo"`; with SB3 also `"a2c"` or `"dqn"`; natively also `"py:file.py:Name"`. The file is
     looked for beside the recipe first."""
     game: str = "coins"
-    """`"coins"`, or `"classic"` for the classic Coin Game. That has no variants, ignores `inputs`,
-    and has `self` as its default opponent."""
+    """`"coins"`, or `"classic"` for the classic Coin Game. That has no variants, and has `self` as
+    its default opponent."""
     steps: Annotated[int, BeforeValidator(_whole)] = Field(2_000_000, ge=1, le=10**12)
     """How many samples to learn from, rounded up to whole rounds of `envs` × `rollout`. A sample is
     one seat's step."""
@@ -167,7 +167,7 @@ class NativeRecipe(PPORecipe):
     trainer: str = "native"
     inputs: int = Field(DEFAULT_INPUTS, ge=1, le=flat.SIZE)
     """How many of the observation's floats it reads. The first 64 hold the clock, both cogs and the
-    last four beats."""
+    last four beats. The classic game ignores it."""
     envs: int = Field(2048, ge=2, le=2**16)
     rollout: int = Field(8, ge=1)
     minibatch: int = Field(4096, ge=2)
@@ -207,6 +207,11 @@ class NativeRecipe(PPORecipe):
     def input_size(self) -> int:
         """How many floats the network reads. In the classic game, that is all of them."""
         return PLANES * self.board_size**2 if self.game == "classic" else self.inputs
+
+    @property
+    def action_count(self) -> int:
+        """How many actions the network chooses among."""
+        return len(MOVES) if self.game == "classic" else len(Intent)
 
     @property
     def learners(self) -> list["NativeRecipe"]:

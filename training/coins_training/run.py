@@ -12,8 +12,9 @@ A run's folder holds these files:
   point of the curve is 100 game seeds.
 - `model.zip` is the model of a Stable-Baselines3 run, for `PPO.load`.
 
-The last three are written at the end. `Results` go by opponent, and have `score`, `standard_error`,
-`their_score`, `thefts` and `their_thefts`. Two learners also have the opponent `partner`.
+`results.json`, `curves.png` and `model.zip` are written at the end. `Results` go by opponent, and
+have `score`, `standard_error`, `their_score`, `thefts` and `their_thefts`. Two learners also have
+the opponent `partner`.
 """
 
 import contextlib

@@ -37,7 +37,7 @@ class AdvantageAlignment(PPO):
 
 
 class Prosocial(PPO):
-    """Learns from its own reward plus `care` times the other seat's."""
+    """Learns from its own reward plus `care`, by default 1, times the other seat's."""
 
     care = 1.0
 
@@ -46,11 +46,15 @@ class Prosocial(PPO):
 
 
 class InequityAverse(PPO):
-    """Dislikes being behind or ahead in recent rewards, as in Hughes et al. (NeurIPS 2018)."""
+    """Dislikes being behind or ahead in recent rewards, as in Hughes et al. (NeurIPS 2018).
 
-    envy = 0.05  # the cost in each step of a point behind
-    guilt = 0.3  # and of a point ahead
-    smoothing = 0.7  # how much of the lead is left after a step
+    Its `settings` are `envy` (0.05), the cost in each step of a point behind, and `guilt` (0.3),
+    that of a point ahead. `smoothing` (0.7) is how much of the lead is left after a step.
+    """
+
+    envy = 0.05
+    guilt = 0.3
+    smoothing = 0.7
 
     def __init__(self, recipe: NativeRecipe, network: nn.Module) -> None:
         super().__init__(recipe, network)

@@ -29,7 +29,8 @@ class PPO:
 
     A recipe's `settings` replace the class attributes of the same names. A method may use these:
 
-    - `recipe` has the keys as attributes, and `network` is the module.
+    - `network` is the module, and `recipe` has the keys as attributes. `recipe.input_size` and
+      `recipe.action_count` are the sizes of an observation and of the logits, in either game.
     - `optimizer` is Adam. In `__init__`, call its `add_param_group`, or replace it. Each round sets
       every group's `lr` from the recipe.
     - `progress` is the share of the run that is done, and `entropy_weight` the `entropy` by now.

@@ -178,6 +178,12 @@ class NativeTrainer(Trainer):
         if recipe.settings and not declared:
             raise CoinsError(f"{kind.__name__} has no class attributes for `settings` to replace.")
         check_keys(f"setting of {kind.__name__}", recipe.settings, declared)
+        for name, value in recipe.settings.items():
+            if isinstance(value, list) and isinstance(getattr(kind, name), int | float | str):
+                raise CoinsError(
+                    f"The setting {name} of {kind.__name__} is one value, not a list. "
+                    "To compare several, give a sweep one recipe for each."
+                )
         if recipe.alignment and not issubclass(kind, AdvantageAlignment):
             observer().warning(
                 f"{kind.__name__} is no subclass of AdvantageAlignment, so alignment = "
