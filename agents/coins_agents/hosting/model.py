@@ -15,7 +15,8 @@ The first two are Coworld's. There each request carries `X-Coworld-Player-Slot`,
 asks no more.
 
 `coins-player --policy llm:FILE` finds Coworld's model in the same way. `--base-url` bypasses the
-platform, and `--model` bypasses its sidecar.
+platform, and `--model` bypasses its sidecar. `USE_BEDROCK` is a switch for the platform, and is
+ignored here.
 """
 
 import os

@@ -18,7 +18,7 @@ whatever its `welcome` says.
   `prompt` undoes it.
 - `observation`, before each beat, has `id` (the beat), `observation`, and `messages` for a model.
   Our host adds `config` if `punishThreshold`, `punishBeats` or `truceBeats` is not the default,
-  since the observation lacks those.
+  since the observation lacks those. At other hosts, a policy sees the defaults.
 - `action`, from the player, has `id` and `action`. That holds an `intent`, which is read leniently,
   and an optional `say` and `notes`. At our host, `"fallback": true` marks the move as no decision
   of the player's own.

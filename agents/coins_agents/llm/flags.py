@@ -5,7 +5,7 @@ file's entrant.
 
 - An option that a service is known not to honour is refused. `anthropic:` takes no reply schema,
   reasoning effort or log-probabilities, and no seed, penalty or service tier in the extra body.
-  `gemini:` and `bedrock:` take no log-probabilities.
+  `gemini:` and `bedrock:` take no log-probabilities, and `bedrock:` no reply schema.
 - All policies in a process that use one server and key variable share the limits in flight and per
   minute. After a 429, they all pause for as long as the server asks.
 - If a server refuses `max_tokens`, a schema's `maxLength` or a system text, the request is sent
@@ -56,7 +56,7 @@ _FLAGS = (
         "Where the server is, such as http://127.0.0.1:8080/v1. A bare host gets /v1 added. "
         "For openai: it is OPENAI_BASE_URL if left out.",
     ),
-    _flag("lenient", bool, None, "Play the last JSON object with an intent, wherever it stands."),
+    _flag("lenient", bool, None, "If the reply starts with no answer, play its last one."),
     _flag(
         "reply_schema",
         str,
@@ -82,12 +82,17 @@ _FLAGS = (
     _flag("invoke_model", bool, None, "Use Bedrock's InvokeModel in place of Converse."),
     _flag("reasoning_effort", str, "LEVEL", "How hard a reasoning model thinks, such as low."),
     _flag("extra_body", str, "JSON", "More fields for each request, as a JSON object."),
-    _flag("key_variable", str, "NAME", "The environment variable that holds this model's key."),
+    _flag(
+        "key_variable",
+        str,
+        "NAME",
+        "The environment variable with this model's key, or with a bearer token for Bedrock.",
+    ),
     _flag(
         "patience",
         float,
         "SECONDS",
-        "Wait this long for a failing service, and then stop. A study waits 120 unless told.",
+        "Wait this long for a failing service, and then stop. A study waits up to 120.",
     ),
     _flag("price", str, "IN,OUT[,CACHED]", "Dollars a million tokens, in place of the list price."),
     _flag("logprobs", bool, None, "Keep the probability that the model gave each intent."),

@@ -37,10 +37,17 @@ app.add_typer(league_commands.app)
 @app.command()
 @with_model_flags
 def tournament(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or one to continue.")],
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="DIR", help="A new folder, or one to continue. Its report is made anew."
+        ),
+    ],
     policies: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[POLICY]...", help="Or one TOML file. Default: the built-in ones."),
+        typer.Argument(
+            metavar="[POLICY]...", help="Or one TOML file.", show_default=", ".join(BUILT_IN_FIELD)
+        ),
     ] = None,
     episodes: Episodes = None,
     seed: Annotated[int | None, typer.Option(help="The first seed.", show_default="0")] = None,

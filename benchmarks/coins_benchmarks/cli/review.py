@@ -33,7 +33,9 @@ def review(
     reference: Annotated[
         str | None,
         typer.Option(
-            metavar="POLICY", help="Who plays on from each move.", show_default="a sound script"
+            metavar="POLICY",
+            help="Who plays on from each move.",
+            show_default="the best of five scripts",
         ),
     ] = None,
     out: Annotated[

@@ -54,7 +54,8 @@ def methods_note(summary: Summary) -> str:
     return (
         f"A name that ends in /* is a method: the mean of its agents from {how_many} training "
         "seeds. Its intervals and gaps allow for the spread between those, as well as for the luck "
-        "of the games. Its payoff against itself is cross-play, between different agents."
+        "of the games. Its payoff against itself is cross-play, between different agents. As an "
+        "opponent, it counts once for each of its agents."
     )
 
 
@@ -337,6 +338,11 @@ def adjustment_notes(figures: Summary | Profile) -> list[str]:
             "which leaves their intervals wider."
         )
     return sentences
+
+
+def worst_moves_heading() -> str:
+    """Return the words above a model's costly moves, which come from only a few of its games."""
+    return "Some moves that cost it points, if the best of five scripts plays on:"
 
 
 def worst_move(move: WorstMove) -> str:

@@ -97,7 +97,7 @@ def flat_rows():
         first = flat.SLICES[field.name].start
         index = f"{first}–{first + field.size - 1}" if field.size > 1 else str(first)
         stored = f"x / {field.scale}" if field.span else f"x / (abs(x) + {field.scale})"
-        yield [index, f"`{field.name}`", field.meaning, stored.removesuffix(" / 1")]
+        yield [index, f"`{field.name}`", field.meaning, f"`{stored.removesuffix(' / 1')}`"]
 
 
 def page():

@@ -75,7 +75,8 @@ def shipped_recipe_rows():
     """Yield a row for each recipe that ships, from the comment at the top of its file."""
     for file in sorted((files("coins_training") / "recipes").iterdir(), key=lambda f: f.name):
         comment = takewhile(lambda line: line.startswith("#"), file.read_text().splitlines())
-        yield [f"`{file.stem}`", " ".join(line.removeprefix("#") for line in comment)]
+        link = f"[`{file.stem}`](../training/coins_training/recipes/{file.name})"
+        yield [link, " ".join(line.removeprefix("#") for line in comment)]
 
 
 def keys_table(rows):
@@ -93,6 +94,7 @@ def page():
     )
     yield table(["Key", "For", *HEADINGS[1:]], recipe_rows())
     yield "### Shipped recipes"
+    yield "To build on one, follow its link, and copy the file."
     yield table(["Name", "Trains"], shipped_recipe_rows())
 
     yield "## A study file"
