@@ -64,6 +64,8 @@ def test_a_sweep_gives_intervals_over_training_seeds_and_cross_play(train):
         expected = stats.t.interval(0.95, 2, np.mean(values), stats.sem(values))
         assert (score["low"], score["high"]) == pytest.approx(expected)
     assert f"{np.mean([each['baseline_mean'] for each in runs]):.2f} ± " in done.out
+    headings = [line for line in done.out.splitlines() if "unseen seeds" in line]
+    assert [(line[0], "sampled" in line) for line in headings] == [("a", False), ("b", True)]
 
     cross_play, seeds = found["cross_play"], FIRST_SEED + np.arange(3)
     one, other = "learned:out/a-2/policy.npz", "sampled:out/b-3/policy.npz"

@@ -5,7 +5,7 @@ from rich.table import Column, Table
 
 from coins_env.support.terminal import console
 from coins_env.support.text import printable
-from coins_training.comparison import FACTS, CrossPlay, Spread
+from coins_training.comparison import FACTS, CrossPlay, Spread, agents_of
 from coins_training.evaluation import Results, baseline_mean
 from coins_training.games import game_of
 from coins_training.recipe import Recipe
@@ -27,17 +27,37 @@ def show_run(run: Run) -> None:
 def show_sweep(sweep: Sweep) -> None:
     """Print each method's scores, and then the cross-play tables."""
     game = game_of(next(iter(sweep.runs.values())).recipe)
+    recipes = _recipes_by_method(sweep)
     for name, scores in sweep.scores.items():
         table = _table("Against", "Score", "Their score", "Thefts", "Their thefts")
         table.padding = 0  # three decimals must fit in 80 columns
         for opponent, facts in scores.items():
             table.add_row(opponent, *(_with_interval(facts[fact], game.decimals) for fact in FACTS))
         seeds = len(scores["baselines"]["score"]["values"])
-        heading = f"{name}, per {game.unit}: the mean of {seeds} training seeds ± its 95% interval"
-        console.print(printable(f"{heading if seeds > 1 else name}:"), table)
+        heading = f"{name}, per {_how_evaluated(recipes[name])}"
+        if seeds > 1:
+            heading += f". The mean of {seeds} training seeds ± its 95% interval"
+        console.print(printable(f"{heading}:"), table)
     if len(sweep.policies) <= PRINTED_AGENTS:
         _show_agents(sweep.cross_play, game.decimals - 1)
     _show_methods(sweep.cross_play, game.decimals - 1)
+
+
+def _recipes_by_method(sweep: Sweep) -> dict[str, Recipe]:
+    """Return the recipe of one agent of each method."""
+    return {
+        agent.method: agent.recipe
+        for folder, run in sweep.runs.items()
+        for agent in agents_of(run, folder.rpartition("-")[0])
+    }
+
+
+def _how_evaluated(recipe: Recipe) -> str:
+    """Return the words after "per": the unit, the seeds and the way in which a learner plays."""
+    text = f"{game_of(recipe).unit}, on {recipe.evaluation_seeds:,} unseen seeds from both seats"
+    if recipe.sampled:
+        text += ", sampled against the baselines"
+    return text
 
 
 def _show_results(title: str, results: Results, recipe: Recipe) -> None:
@@ -46,10 +66,7 @@ def _show_results(title: str, results: Results, recipe: Recipe) -> None:
     table = _table("Against", "Score", "± s.e.", "Their score", "Thefts", "Their thefts")
     for name, facts in results.items():
         table.add_row(name, *(f"{value:.{game.decimals}f}" for value in facts.values()))
-    heading = f"{title} {game.unit}, on {recipe.evaluation_seeds:,} unseen seeds from both seats"
-    if recipe.sampled:
-        heading += ", sampled against the baselines"
-    console.print(f"{heading}:", table)
+    console.print(f"{title} {_how_evaluated(recipe)}:", table)
     console.print(f"Mean over the four baselines: {baseline_mean(results):.{game.decimals}f}")
 
 
