@@ -10,6 +10,7 @@ from mkdocs.structure.files import File
 
 ROOT = Path(__file__).parents[2]
 TOP_PAGES = {"README.md": "index.md", "CHANGELOG.md": "changelog.md"}
+CODE = re.compile(r"`[^`\n]+`")
 LINK = re.compile(r"(?<=\]\()(?!https?:|#)[^)#]+")
 
 
@@ -48,6 +49,8 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, page, **_):
-    """Point a page's links at their places in the site."""
+    """Return a page with its links pointed at their places in the site."""
+    # In a table, GitHub needs a bar in code to be escaped, and MkDocs would show the backslash.
+    markdown = CODE.sub(lambda code: code[0].replace("\\|", "|"), markdown)
     folder = source_of(page.file.src_uri).parent
     return LINK.sub(lambda link: place_in_site(folder / link[0]), markdown)
