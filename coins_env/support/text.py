@@ -2,7 +2,7 @@
 
 import re
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SURROGATES = re.compile("[\ud800-\udfff]")
 # Control codes, line separators and the marks that reorder the text around them.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -20,7 +20,7 @@ def printable(text: str) -> str:
 
 def spreadsheet_text(text: str) -> str:
     """Return `text` with an apostrophe in front, if a spreadsheet would run it as a formula."""
-    return f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) else text
+    return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -208,6 +208,13 @@ def test_a_factor_is_not_compared_where_another_changes_with_it(cells):
     assert study(field, against=["honest"], episodes=1)["factors"] == []
 
 
+def test_a_formula_after_a_space_is_marked_in_a_csv_too(coins):
+    with ModelServer(lambda _: served(" =1+1")) as server:
+        study([load_policy("llm:sheriff", **server.options())], against=["honest"], episodes=1)
+    coins("decisions", "t", "--out", "d.csv")
+    assert set(pd.read_csv("d.csv").served_model) == {"' =1+1"}
+
+
 def test_prompts_whose_files_have_one_name_are_told_apart():
     for folder in ("kind", "harsh"):
         Path(folder).mkdir()

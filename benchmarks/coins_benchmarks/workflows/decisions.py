@@ -8,7 +8,7 @@ from coins_benchmarks.workflows.studies import open_folder
 from coins_env import CoinsError
 from coins_env.support.errors import check_flag, require_extra
 from coins_env.support.files import AnyPath, check_writable, replacing
-from coins_env.support.text import FORMULA_STARTS
+from coins_env.support.text import spreadsheet_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,6 +47,5 @@ def write_decisions(folder: Path, out: Path, everyone: bool) -> int:
 def _without_formulas(table: "pd.DataFrame") -> "pd.DataFrame":
     """Return the table with a `'` before each text that a spreadsheet would run as a formula."""
     for column in table.select_dtypes(["object", "string"]):
-        text = table[column].astype("string")
-        table[column] = text.mask(text.str.startswith(FORMULA_STARTS, na=False), "'" + text)
+        table[column] = table[column].astype("string").map(spreadsheet_text, na_action="ignore")
     return table
