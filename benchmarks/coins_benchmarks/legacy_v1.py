@@ -22,7 +22,7 @@ from coins_agents.llm.providers.provider import Completion
 from coins_agents.llm.sources import ReplyCache
 from coins_agents.llm.spending.store import digest
 from coins_benchmarks.storage.folder import GAMES, MANIFEST, REPLIES, StudyFolder
-from coins_benchmarks.storage.game_files import GameFile, GameFiles, PlayerKey, Record
+from coins_benchmarks.storage.game_files import GameFile, GameFiles, PairingKeys, PlayerKey, Record
 from coins_benchmarks.storage.manifest import (
     Manifest,
     StoredPlayer,
@@ -165,8 +165,8 @@ class LegacyFolder(StudyFolder):
         upgraded = old.model_dump(exclude={"format"}) | {"players": players, "released": old}
         return cls(path, check_manifest(LegacyManifest, upgraded, path / MANIFEST))
 
-    def find_record(self, first: str, second: str, seed: int) -> Record | None:
-        return super().find_record(first, second, seed) or self.old_record(first, second, seed)
+    def _keys_to_search(self, first: str, second: str) -> list[PairingKeys]:
+        return [*super()._keys_to_search(first, second), (_old_key(first), _old_key(second))]
 
     def old_record(self, first: str, second: str, seed: int) -> Record | None:
         """Return what 0.1.0 stored of a game."""

@@ -150,11 +150,12 @@ class StudyFolder:
         """Yield the seed of each finished game of a pairing in the last run, with its record."""
         run = self.manifest
         keys = self.keys(first, second)
+        searched = self._keys_to_search(first, second)
         outdated = set(run.outdated)
         for seed in range(run.seed, run.seed + run.episodes):
             files = self.files.holding(keys, range(seed, seed + 1)) if outdated else ()
             if not any(file.name in outdated for file in files):
-                record = self.find_record(first, second, seed)
+                record = self._find(searched, seed)
                 if record:
                     yield seed, record
 
@@ -174,7 +175,16 @@ class StudyFolder:
 
     def find_record(self, first: str, second: str, seed: int) -> Record | None:
         """Return the record that holds a game, if the folder has one."""
-        return self.files.find(self.keys(first, second), seed)
+        return self._find(self._keys_to_search(first, second), seed)
+
+    def _keys_to_search(self, first: str, second: str) -> list[PairingKeys]:
+        """Return all that a pairing's games may be filed under, the preferred keys first."""
+        return [self.keys(first, second)]
+
+    def _find(self, searched: Sequence[PairingKeys], seed: int) -> Record | None:
+        """Return the record of the game on `seed`, under the first of these keys that has one."""
+        records = (self.files.find(keys, seed) for keys in searched)
+        return next(filter(None, records), None)
 
     def _game_in(self, record: Record, names: tuple[str, str], seed: int) -> StoredGame:
         """Return the game on `seed` from the record that holds it."""
