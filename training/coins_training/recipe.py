@@ -167,7 +167,7 @@ class NativeRecipe(PPORecipe):
     trainer: str = "native"
     inputs: int = Field(DEFAULT_INPUTS, ge=1, le=flat.SIZE)
     """How many of the observation's floats it reads. The first 64 hold the clock, both cogs and the
-    last four beats. The classic game ignores it."""
+    last four beats. The classic game's observation is always read whole."""
     envs: int = Field(2048, ge=2, le=2**16)
     rollout: int = Field(8, ge=1)
     minibatch: int = Field(4096, ge=2)
