@@ -226,7 +226,7 @@ def _print_worst_moves(name: str, figures: Summary | Profile) -> None:
     """Print a model's costliest moves, if any were found."""
     moves = figures["adjustment"]["worst_moves"].get(name) if figures["adjustment"] else None
     if moves:
-        heading = wording.worst_moves_heading()
+        heading = wording.WORST_MOVES_HEADING
         console.print(heading, *(f"  {wording.worst_move(m)}" for m in moves), sep="\n")
 
 

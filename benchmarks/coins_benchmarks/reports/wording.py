@@ -36,6 +36,8 @@ FACTORS_NOTE = (
     "A level's figures are means for one game, over entrants that are matched in every other "
     "factor. Gaps are taken seed by seed, with Holm's correction within each factor and figure."
 )
+# It says "some", since the moves come from only a few of a model's games.
+WORST_MOVES_HEADING = "Some moves that cost it points, if the best of five scripts plays on:"
 _RIVALS_NAMED = 3
 _MOST_LEVEL_PAIRS = 15
 
@@ -338,11 +340,6 @@ def adjustment_notes(figures: Summary | Profile) -> list[str]:
             "which leaves their intervals wider."
         )
     return sentences
-
-
-def worst_moves_heading() -> str:
-    """Return the words above a model's costly moves, which come from only a few of its games."""
-    return "Some moves that cost it points, if the best of five scripts plays on:"
 
 
 def worst_move(move: WorstMove) -> str:

@@ -1,7 +1,6 @@
 """`keys.md`: the keys of the files that users write to set up a run, a study or a host."""
 
 import re
-from importlib.resources import files
 from itertools import takewhile
 
 from coins_agents.hosting.config import HostConfig, HostLimits
@@ -73,9 +72,9 @@ def recipe_rows():
 
 def shipped_recipe_rows():
     """Yield a row for each recipe that ships, from the comment at the top of its file."""
-    for file in sorted((files("coins_training") / "recipes").iterdir(), key=lambda f: f.name):
+    for name, file in recipe.SHIPPED.items():
         comment = takewhile(lambda line: line.startswith("#"), file.read_text().splitlines())
-        link = f"[`{file.stem}`](../training/coins_training/recipes/{file.name})"
+        link = f"[`{name}`](../training/coins_training/recipes/{file.name})"
         yield [link, " ".join(line.removeprefix("#") for line in comment)]
 
 

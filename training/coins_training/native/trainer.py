@@ -152,7 +152,7 @@ class NativeTrainer(Trainer):
 
     def _make_network(self, recipe: NativeRecipe) -> nn.Module:
         """Return the untrained network that a learner's recipe names."""
-        sizes = recipe.input_size, self.game.actions
+        sizes = recipe.input_size, recipe.action_count
         if recipe.network in self.loaded.code:
             return policies.make_module(self.loaded.code[recipe.network], recipe.network, *sizes)
         network: MLP | RecurrentMLP
